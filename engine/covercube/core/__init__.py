@@ -1,0 +1,1 @@
+"""Values that every stage shares: errors, locations, periods, grids and vectors."""
