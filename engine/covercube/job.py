@@ -1,0 +1,70 @@
+"""What a stage is given to work with, and what it hands back."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from covercube.core.location import Location
+from covercube.core.tables import write_table
+from covercube.core.zones import Zones
+from covercube.runner import Runner
+from covercube.store import Draft, Layout, Published
+from covercube.store.lease import Lease
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of a stage. The command prints `summary`, `tables` and `files`.
+
+    `computed` counts the tile tasks that ran, so 0 means that the stage was up to date. Each table is a
+    list of rows, by its title.
+    """
+
+    stage: str
+    summary: str
+    computed: int
+    store: Published | None = None
+    tables: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
+    files: tuple[Location, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run's hold on an output folder. `overwrite` is set only for the stage that the user named."""
+
+    output: Location
+    runner: Runner
+    lease: Lease
+    recipe: str
+    zones: Zones | None = None
+    overwrite: bool = False
+
+    def find(self, store: str) -> Published | None:
+        return Published.find(self.output / f"{store}.zarr")
+
+    def open(self, store: str) -> Published:
+        return Published.open(self.output / f"{store}.zarr")
+
+    def draft(self, store: str, layout: Layout, *, summary: bool = False) -> Draft:
+        return Draft(self.output / f"{store}.zarr", layout, overwrite=self.overwrite, summary=summary)
+
+    def publish(self, draft: Draft, notes: Mapping[str, Any] | None = None) -> Published:
+        return draft.publish(self.lease, self.recipe, notes)
+
+    def write_table(self, name: str, table: Any) -> Location:
+        """Write a DataFrame to tables/<name>.csv and its Parquet twin."""
+        self.lease.check()
+        return write_table(self.output / "tables", name, table)
+
+    def read_metrics(self, stage: str) -> dict[str, Any] | None:
+        data = (self.output / "metrics" / f"{stage}.json").read()
+        return None if data is None else dict(json.loads(data))
+
+    def write_metrics(self, stage: str, metrics: Mapping[str, Any]) -> Location:
+        """Write metrics/<stage>.json. JSON has no NaN, so a score that is undefined becomes null."""
+        self.lease.check()
+        plain = json.loads(json.dumps(metrics, default=lambda value: value.tolist()), parse_constant=lambda _: None)
+        location = self.output / "metrics" / f"{stage}.json"
+        location.write(json.dumps(plain, indent=1).encode())
+        return location

@@ -1,0 +1,189 @@
+"""Runs tasks on Dask distributed. Only this module knows about batches, retries and progress."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+from covercube.core.errors import CovercubeError, InputError, ReadError
+from covercube.core.progress import progress
+
+Result = TypeVar("Result")
+Task = TypeVar("Task", bound=Callable[[], Any])
+
+_BATCH_SECONDS = 0.25  # a Dask task costs milliseconds, so short tasks travel together
+_LARGEST_BATCH = 1000
+_RETRIES = 2
+_MOST_FAILURES = 50  # past this the fault is not one asset's, and more tasks would fail the same way
+
+_IN_PROCESS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "60s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.large-graph-warning-threshold": "1GB",
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Tasks that travel as one. A task that fails does not stop the others."""
+
+    tasks: list[Callable[[], Any]]
+
+    def __call__(self) -> tuple[list[Any], float]:
+        started = time.perf_counter()
+        return [self._attempt(task) for task in self.tasks], time.perf_counter() - started
+
+    @staticmethod
+    def _attempt(task: Callable[[], Any]) -> Any:
+        try:
+            return task()
+        except CovercubeError as error:
+            return error
+
+
+class Runner:
+    """A Dask client that starts only when there is work: in this process, unless given a scheduler.
+
+    A task is a picklable callable without arguments, safe to run twice, whose result is small.
+    """
+
+    def __init__(self, scheduler: str | None = None, workers: int | None = None) -> None:
+        if workers is not None and workers < 1:
+            raise InputError(f"--workers is {workers}. It must be at least 1.")
+        self.scheduler = scheduler
+        self._workers = workers
+        self._client: Any = None
+        self._opened = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client = None
+        self._opened.close()
+
+    @property
+    def threads(self) -> int:
+        """How many tasks run at once."""
+        if self.scheduler:
+            return max(1, sum(self._connect().nthreads().values()))
+        from dask.system import CPU_COUNT
+
+        return self._workers or int(CPU_COUNT)
+
+    def map(self, tasks: Iterable[Callable[[], Result]], label: str, *, gpu: bool = False) -> list[Result]:
+        """The results in the tasks' order."""
+        listed = list(tasks)
+        results = {id(task): result for task, result in self.run(listed, label, gpu=gpu)}
+        return [results[id(task)] for task in listed]
+
+    def run(
+        self, tasks: Iterable[Task], label: str, total: int | None = None, *, gpu: bool = False
+    ) -> Iterator[tuple[Task, Any]]:
+        """Each task with its result, as they finish. Tasks are drawn only as workers come free.
+
+        An unreadable asset lets the other tasks finish before it is raised. With `gpu`, the tasks go to
+        the workers that declare a GPU resource, if there are any.
+        """
+        total = len(tasks) if isinstance(tasks, Sized) else total
+        failures: list[CovercubeError] = []
+        with progress(label, total) as advance:
+            for task, result in self._stream(iter(tasks), total, gpu, failures):
+                advance(1)
+                if isinstance(result, CovercubeError):
+                    failures.append(result)
+                else:
+                    yield task, result
+        if failures:
+            raise _summary(failures)
+
+    def _stream(
+        self, tasks: Iterator[Task], total: int | None, gpu: bool, failures: list[CovercubeError]
+    ) -> Iterator[tuple[Task, Any]]:
+        batch = list(islice(tasks, 1))
+        if not batch:
+            return
+        from distributed import as_completed
+
+        client, threads = self._connect(), self.threads
+        options = {"retries": _RETRIES, "resources": {"GPU": 1} if gpu and self._has_gpu() else None}
+        running: dict[str, list[Task]] = {}
+        finished = as_completed(loop=client.loop, with_results=True)
+        size, left = 1, total or float("inf")
+        try:
+            while batch or running:
+                while batch and len(running) < 2 * threads:
+                    key = f"tasks-{uuid.uuid4().hex}"
+                    running[key] = batch
+                    finished.add(client.submit(_Batch(list(batch)), key=key, **options))
+                    left -= len(batch)
+                    # Batches shrink toward the end, so that no thread finishes long after the others.
+                    batch = list(islice(tasks, int(max(1, min(size, left / (2 * threads))))))
+                future, (results, seconds) = next(finished)
+                yield from zip(running.pop(future.key), results, strict=True)
+                size = min(_LARGEST_BATCH, 4 * size, round(_BATCH_SECONDS * len(results) / seconds) or 1)
+                if len(failures) >= _MOST_FAILURES or any(isinstance(f, InputError) for f in failures):
+                    batch = []
+        finally:
+            if running:
+                client.cancel(list(finished.futures))
+
+    def _has_gpu(self) -> bool:
+        workers = self._connect().scheduler_info(n_workers=-1)["workers"].values()
+        return any(worker["resources"].get("GPU") for worker in workers)
+
+    def _connect(self) -> Any:
+        if self._client is None:
+            self._client = self._opened.enter_context(self._remote() if self.scheduler else self._local())
+        return self._client
+
+    def _remote(self) -> Any:
+        from distributed import Client
+
+        try:
+            return Client(self.scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise CovercubeError(
+                f"No Dask scheduler answers at {self.scheduler}: {error}. Check --scheduler."
+            ) from None
+
+    def _local(self) -> Any:
+        import dask
+        from distributed import Client, LocalCluster
+        from distributed.comm import inproc
+
+        # In-process channels open no port for tasks. Left alone, they name themselves by finding the
+        # route to a public address.
+        inproc.global_manager._ip = "127.0.0.1"
+        self._opened.enter_context(dask.config.set(_IN_PROCESS))
+        cluster = LocalCluster(
+            n_workers=1,
+            threads_per_worker=self.threads,
+            processes=False,
+            protocol="inproc://",
+            worker_dashboard_address="127.0.0.1:0",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        )
+        return Client(self._opened.enter_context(cluster), set_as_default=False)
+
+
+def _summary(failures: list[CovercubeError]) -> CovercubeError:
+    causes = sorted({str(failure) for failure in failures})
+    if len(causes) == 1 or not all(isinstance(failure, ReadError) for failure in failures):
+        return max(failures, key=lambda failure: failure.exit_status)
+    more = f"\n... and {len(causes) - 5} more." if len(causes) > 5 else ""
+    return ReadError("\n".join(causes[:5]) + more)
