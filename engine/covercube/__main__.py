@@ -1,0 +1,3 @@
+from covercube.cli import main
+
+main()

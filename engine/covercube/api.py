@@ -1,0 +1,103 @@
+"""What `import covercube` offers. Only this module knows the order of the stages.
+
+Heavy libraries are imported by the functions that need them, so that importing the package is instant.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+
+from covercube.core.errors import InputError
+
+if TYPE_CHECKING:
+    from covercube.job import Outcome
+    from covercube.recipe import Recipe
+
+RecipeLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+STAGES = ("cube", "forecast", "benchmark", "classify", "change")
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of every stage, named as on the command line."""
+
+    set: Iterable[str] | Mapping[str, Any]
+    scheduler: str | None
+    workers: int | None
+    overwrite: bool
+    on_finish: Callable[["Outcome"], None]
+
+
+def cube(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Build cube.zarr, or add what is new to it."""
+    return _run(recipe, "cube", options)["cube"]
+
+
+def train(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Fit the forecast model again, on the cube as it now stands."""
+    return _run(recipe, "train", options)["train"]
+
+
+def forecast(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Forecast from the newest period, and score the model against the baselines."""
+    return _run(recipe, "forecast", options)["forecast"]
+
+
+def benchmark(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Rank each year's change in cover against what the weather and the land predict."""
+    return _run(recipe, "benchmark", options)["benchmark"]
+
+
+def classify(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Map vegetation classes in every period, and assess their accuracy."""
+    return _run(recipe, "classify", options)["classify"]
+
+
+def change(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Count areas, transitions and changes in a series of class maps."""
+    return _run(recipe, "change", options)["change"]
+
+
+def run(recipe: RecipeLike, **options: Unpack[Options]) -> "dict[str, Outcome]":
+    """Run every stage that the recipe has a section for."""
+    return _run(recipe, None, options)
+
+
+def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str, Outcome]":
+    from covercube.core.location import Location
+    from covercube.job import Job
+    from covercube.recipe import load
+    from covercube.runner import Runner
+    from covercube.store.lease import Lease
+
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    recipe = load(source, options.get("set", ()))
+    steps, output, outcomes = _steps(recipe, command), Location(recipe.output), {}
+    # The runner closes first, so that no task is still writing when the lease ends.
+    with Lease(output) as lease, Runner(options.get("scheduler"), options.get("workers")) as runner:
+        for step in steps:
+            overwrite = options.get("overwrite", False) and command in (None, step)
+            job = Job(output, runner, lease, recipe.record, recipe.zones, overwrite)
+            stage = _stage(step)
+            function = getattr(import_module(f"covercube.{stage}.stage"), "run" if step == stage else step)
+            outcomes[step] = function(job, recipe if stage == "cube" else getattr(recipe, stage))
+            if "on_finish" in options:
+                options["on_finish"](outcomes[step])
+    return outcomes
+
+
+def _stage(command: str) -> str:
+    return "forecast" if command == "train" else command
+
+
+def _steps(recipe: "Recipe", command: str | None) -> list[str]:
+    """The command, after the stages that it reads from."""
+    present = [stage for stage in STAGES if stage == "cube" or getattr(recipe, stage) is not None]
+    if command is None:
+        return present
+    if _stage(command) not in present:
+        raise InputError(f"The recipe has no `{_stage(command)}` section. Add one; docs/recipe.md lists its keys.")
+    needs_map = command == "change" and recipe.change and recipe.change.of == "classes" and recipe.classify
+    return list(dict.fromkeys(["cube", *(["classify"] if needs_map else []), command]))

@@ -1,0 +1,7 @@
+"""The recipe's `benchmark` section."""
+
+from covercube.core.settings import Settings
+
+
+class Benchmark(Settings):
+    target: str

@@ -1,0 +1,96 @@
+"""The `covercube` command: parses, calls the API, prints."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from covercube import api
+from covercube.core.errors import CovercubeError, redact
+
+if TYPE_CHECKING:
+    from covercube.job import Outcome
+
+app = typer.Typer(
+    help="Zarr cubes, forecasts and benchmarks of ground cover from satellite and climate archives.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RecipePath = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML recipe: a path or a URL.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change a setting of the recipe.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads to use here. Default: one a core.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace this stage's output.")]
+
+
+def _add_stage(function: Callable[..., object]) -> None:
+    @app.command(function.__name__, help=function.__doc__)
+    def command(
+        recipe: RecipePath,
+        changes: Set = None,
+        scheduler: Scheduler = None,
+        workers: Workers = None,
+        overwrite: Overwrite = False,
+    ) -> None:
+        function(
+            recipe,
+            set=changes or (),
+            scheduler=scheduler,
+            workers=workers,
+            overwrite=overwrite,
+            on_finish=_show,
+        )
+
+
+for _function in (api.cube, api.train, api.forecast, api.benchmark, api.classify, api.change, api.run):
+    _add_stage(_function)
+
+
+def _show(outcome: "Outcome") -> None:
+    simulated = " (simulated data)" if outcome.store and outcome.store.layout.simulated else ""
+    typer.echo(f"{outcome.stage}{simulated}: {outcome.summary}")
+    for title, rows in outcome.tables.items():
+        _show_table(title, rows)
+    for location in (*([outcome.store.location] if outcome.store else []), *outcome.files):
+        typer.echo(f"  {redact(str(location))}")
+
+
+def _show_table(title: str, rows: list[dict[str, Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    for column in columns:
+        numeric = any(isinstance(row.get(column), int | float) for row in rows)
+        table.add_column(str(column), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(_cell(row.get(column)) for column in columns))
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if value != value else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
+    return "" if value is None else str(value)
+
+
+def main() -> None:
+    log = logging.getLogger("covercube")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except (CovercubeError, OSError) as error:
+        typer.echo(f"error: {redact(str(error))}", err=True)
+        sys.exit(getattr(error, "exit_status", 1))

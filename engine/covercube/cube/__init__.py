@@ -1,0 +1,1 @@
+"""The cube stage: sources to layers on one grid, period by period."""

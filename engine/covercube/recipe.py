@@ -1,0 +1,85 @@
+"""The recipe: one YAML document that holds every stage's settings."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+from pydantic import PrivateAttr
+
+from covercube.benchmark.section import Benchmark
+from covercube.change.section import Change
+from covercube.classify.section import Classify
+from covercube.core.documents import merged, parse_yaml, validate
+from covercube.core.errors import InputError, redact
+from covercube.core.location import Location, is_local
+from covercube.core.settings import Href
+from covercube.core.zones import Zones
+from covercube.cube.section import Cube
+from covercube.forecast.section import Forecast
+
+Changes = Iterable[str] | Mapping[str, Any]
+
+
+class Recipe(Cube):
+    output: Href
+    zones: Zones | None = None
+    forecast: Forecast | None = None
+    benchmark: Benchmark | None = None
+    classify: Classify | None = None
+    change: Change | None = None
+
+    _record: str = PrivateAttr("")
+
+    @property
+    def record(self) -> str:
+        """The recipe as it was written, less any credential in a URL, for the stores to keep."""
+        return self._record
+
+
+def load(recipe: str | os.PathLike[str] | Mapping[str, Any], changes: Changes = ()) -> Recipe:
+    """Read a recipe from a path, a URL or a mapping, and apply changes such as "time.end=2024-11"."""
+    if isinstance(recipe, Mapping):
+        document, name, folder = dict(recipe), "recipe", os.getcwd()
+    else:
+        href = os.fspath(recipe)
+        href = os.path.abspath(href) if is_local(href) else href
+        folder, name = os.path.split(href)
+        document = _read(href, name)
+    document = reduce(merged, _overrides(changes), document)
+    loaded = validate(Recipe, document, name, folder)
+    loaded._record = json.dumps(_redacted(document), default=str)
+    return loaded
+
+
+def _read(href: str, name: str) -> dict[str, Any]:
+    text = None if os.path.isdir(href) else Location(href).read()
+    if text is None:
+        raise InputError(f"There is no recipe at {href}. `covercube init` writes one to start from.")
+    document = parse_yaml(text, name)
+    if not isinstance(document, dict):
+        raise InputError(f"{name} is not a recipe: it should hold keys such as output, sources and layers.")
+    return document
+
+
+def _overrides(changes: Changes) -> Iterable[dict[str, Any]]:
+    if not isinstance(changes, Mapping):
+        changes = dict(map(_assignment, [changes] if isinstance(changes, str) else changes))
+    for path, value in changes.items():
+        yield reduce(lambda inner, key: {key.strip(): inner}, reversed(path.split(".")), value)
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    path, equals, value = text.partition("=")
+    if not (path and equals):
+        raise InputError(f"--set {text}: write it as key.path=value, such as time.end=2024-11.")
+    return path, parse_yaml(value, f"--set {path}")
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(inner) for inner in value]
+    return redact(value) if isinstance(value, str) else value

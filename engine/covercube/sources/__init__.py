@@ -1,0 +1,1 @@
+"""Discovery, credentials, and reading a source onto a tile."""
