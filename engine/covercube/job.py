@@ -57,6 +57,11 @@ class Job:
         self.lease.check()
         return write_table(self.output / "tables", name, table)
 
+    def remove_table(self, name: str) -> None:
+        """Delete a table that the stage no longer makes, so that it is not taken for a current one."""
+        for suffix in ("csv", "parquet"):
+            (self.output / "tables" / f"{name}.{suffix}").remove()
+
     def read_metrics(self, stage: str) -> dict[str, Any] | None:
         data = (self.output / "metrics" / f"{stage}.json").read()
         return None if data is None else dict(json.loads(data))

@@ -37,3 +37,14 @@ def read_vectors(href: str, *, crs: str | None = None, layer: str | None = None)
             "save it with the right CRS."
         )
     return features.set_geometry(features.geometry.force_2d().make_valid(method="structure"))
+
+
+def burn(geometries: Any, values: Any, geobox: Any, *, all_touched: bool = False) -> Any:
+    """A float32 image of each geometry's value at the pixel centres it covers, later ones on top, else NaN."""
+    import numpy as np
+    from rasterio.features import rasterize
+
+    image = np.full(geobox.shape, np.nan, np.float32)
+    if len(geometries):
+        rasterize(zip(geometries, values, strict=True), out=image, transform=geobox.affine, all_touched=all_touched)
+    return image

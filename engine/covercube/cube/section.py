@@ -1,12 +1,13 @@
 """The recipe's `area`, `grid`, `time`, `sources` and `layers`."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from covercube.core.area import Area, Crs
 from covercube.core.grid import CHUNK, TILE
-from covercube.core.periods import Calendar, Step
+from covercube.core.periods import Calendar, Period, Step
 from covercube.core.settings import Href, Name, Settings, Several, When, Word, lowered
 from covercube.sources.section import Formula, Source
 
@@ -14,57 +15,11 @@ REDUCERS = ("median", "mean", "min", "max", "sum", "mode", "geomedian", "medoid"
 Month = Annotated[int, Field(ge=1, le=12)]
 
 
-def _crs(text: str) -> str:
-    from pyproj import CRS
-    from pyproj.exceptions import CRSError
-
-    try:
-        crs = CRS(f"EPSG:{text}" if text.isdigit() else text)
-    except CRSError:
-        raise ValueError(f"'{text}' is not a known CRS. Give a code such as EPSG:3577, or WKT") from None
-    return text.upper() if re.fullmatch(r"\w+:\d+", text) else f"EPSG:{text}" if text.isdigit() else crs.to_wkt()
-
-
 def _reducer(text: str) -> str:
     percentile = re.fullmatch(r"p(\d+(?:\.\d+)?)", text)
     if text not in REDUCERS and not (percentile and float(percentile[1]) <= 100):
         raise ValueError(f"'{text}' is not a reducer. Use {', '.join(REDUCERS)}, or a percentile such as p10")
     return text
-
-
-Crs = Annotated[str, AfterValidator(_crs)]
-
-
-class Area(Settings):
-    """A vector file, or bounds as west, south, east, north: in degrees, unless `crs` says otherwise."""
-
-    path: Href | None = None
-    bounds: tuple[float, float, float, float] | None = None
-    crs: Crs | None = None
-    layer: str | None = None
-    buffer_km: float = Field(0, ge=0, le=1000)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare(cls, given: Any) -> Any:
-        if isinstance(given, dict | Area):
-            return given
-        return {"bounds": given} if isinstance(given, list | tuple) else {"path": given}
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if (self.path is None) == (self.bounds is None):
-            raise ValueError("give either `path` or `bounds`")
-        if self.bounds is None:
-            return self
-        west, south, east, north = self.bounds
-        if self.crs is None and not (-90 <= south <= 90 and -90 <= north <= 90 and west >= -180 and east <= 360):
-            raise ValueError("bounds are [west, south, east, north] in degrees. For other units, add `crs`")
-        if self.crs is None and west > 0 > east:
-            raise ValueError("the bounds cross the antimeridian. Make one cube for each side of 180 degrees")
-        if west >= east or south >= north:
-            raise ValueError(f"{list(self.bounds)} is empty. The order is west, south, east, north")
-        return self
 
 
 class GridSettings(Settings):
@@ -99,6 +54,14 @@ class Time(Settings):
         if self.year_starts != 1 and self.calendar.step in ("month", "season"):
             raise ValueError("`year_starts` needs `step: year` or `step: decade`")
         return self
+
+    @property
+    def listed(self) -> tuple[Period, ...]:
+        """The period that holds each of `periods`. A bare year stands for the period that starts in it."""
+        days = (
+            span.start.replace(month=self.year_starts) if len(str(span)) == 4 else span.start for span in self.periods
+        )
+        return tuple(sorted({self.calendar.period(day) for day in days}))
 
     @property
     def calendar(self) -> Calendar:

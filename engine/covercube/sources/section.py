@@ -108,7 +108,6 @@ class Access(Settings):
     """How to be let in. Secrets are named here, and read from the environment where they are used."""
 
     sign: Word[Literal["planetary-computer"]] | None = None
-    account: str | None = None
     anonymous: bool = False
     requester_pays: bool | None = None
     region: str | None = None

@@ -14,7 +14,7 @@ from covercube.core.location import Location
 from covercube.runner import Runner
 from covercube.store.array import PENDING, Array
 from covercube.store.changes import conflict, frame
-from covercube.store.layout import Layout
+from covercube.store.layout import Layout, Variable
 from covercube.store.lease import Lease
 from covercube.store.ledger import Ledger, Row
 from covercube.store.published import ROOT, Published, layout_from_json, layout_to_json
@@ -29,13 +29,14 @@ LEDGER = ".ledger"
 class Piece:
     """One task's share of a store: these variables at these steps (a static one at step 0) on one tile.
 
-    `inputs` is a fingerprint of all that the values depend on besides the layout. `compute` is picklable.
+    `inputs` is a fingerprint of all that the values depend on besides the layout, or one for each variable.
+    `compute` is picklable.
     """
 
     variables: Sequence[str]
     steps: Sequence[int]
     tile: Window
-    inputs: str
+    inputs: str | Mapping[str, str]
     compute: Callable[[], Slices]
 
 
@@ -129,6 +130,10 @@ class Draft:
         finally:
             self._ledger.flush()
 
+    def compact(self) -> None:
+        """Tidy the ledger of a draft that is kept for later runs but never published."""
+        self._ledger.compact()
+
     def publish(self, lease: Lease, recipe: str, notes: Mapping[str, Any] | None = None) -> Published:
         """Make the draft visible. Steps that no plan mentioned keep their published values."""
         self._begin()
@@ -160,7 +165,7 @@ class Draft:
     def _frame(self) -> bytes:
         return fingerprint(frame(self.layout)).encode()
 
-    def _array(self, variable: Any) -> Array:
+    def _array(self, variable: Variable) -> Array:
         published = self._old is not None and variable.name in self._old.variables
         protected = len(self._old.layout.steps(variable)) if self._old and published else 0
         return Array(self._location, variable, self.layout.grid, self.layout.leads, protected)
@@ -183,7 +188,8 @@ class Draft:
 
     def _stale(self, piece: Piece) -> dict[Row, str]:
         tile = self.layout.grid.tile_index(piece.tile)
-        keys = {(name, step): self._key(name, step, piece.inputs) for name in piece.variables for step in piece.steps}
+        inputs = dict.fromkeys(piece.variables, piece.inputs) if isinstance(piece.inputs, str) else piece.inputs
+        keys = {(name, step): self._key(name, step, inputs[name]) for name in piece.variables for step in piece.steps}
         return {row: key for row, key in keys.items() if not self._ledger.holds(row, tile, key)}
 
     def _tasks(self, pieces: Iterable[Piece]) -> Iterator[_Write]:

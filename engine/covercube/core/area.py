@@ -1,0 +1,80 @@
+"""An area of interest, as a recipe gives it."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from covercube.core.errors import InputError
+from covercube.core.settings import Href, Settings
+from covercube.core.vectors import read_vectors
+
+
+def _crs(text: str) -> str:
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        crs = CRS(f"EPSG:{text}" if text.isdigit() else text)
+    except CRSError:
+        raise ValueError(f"'{text}' is not a known CRS. Give a code such as EPSG:3577, or WKT") from None
+    return text.upper() if re.fullmatch(r"\w+:\d+", text) else f"EPSG:{text}" if text.isdigit() else crs.to_wkt()
+
+
+Crs = Annotated[str, AfterValidator(_crs)]
+
+
+class Area(Settings):
+    """A vector file, or bounds as west, south, east, north: in degrees, unless `crs` says otherwise."""
+
+    path: Href | None = None
+    bounds: tuple[float, float, float, float] | None = None
+    crs: Crs | None = None
+    layer: str | None = None
+    buffer_km: float = Field(0, ge=0, le=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, given: Any) -> Any:
+        if isinstance(given, dict | Area):
+            return given
+        return {"bounds": given} if isinstance(given, list | tuple) else {"path": given}
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.path is None) == (self.bounds is None):
+            raise ValueError("give either `path` or `bounds`")
+        if self.bounds is None:
+            return self
+        west, south, east, north = self.bounds
+        if self.crs is None and not (-90 <= south <= 90 and -90 <= north <= 90 and west >= -180 and east <= 360):
+            raise ValueError("bounds are [west, south, east, north] in degrees. For other units, add `crs`")
+        if self.crs is None and west > 0 > east:
+            raise ValueError("the bounds cross the antimeridian. Make one cube for each side of 180 degrees")
+        if west >= east or south >= north:
+            raise ValueError(f"{list(self.bounds)} is empty. The order is west, south, east, north")
+        return self
+
+    def geometry(self, crs: str, key: str = "area") -> Any:
+        """The area with its buffer, as one shapely geometry in this CRS. `key` names it in messages."""
+        import shapely
+
+        from covercube.core.projection import project
+
+        if self.path:
+            features = read_vectors(self.path, crs=self.crs, layer=self.layer)
+            shape, own = features.union_all(), features.crs.to_wkt()
+        else:
+            shape, own = shapely.box(*(self.bounds or ())), self.crs or "EPSG:4326"
+        if self.buffer_km:
+            centre = project(shape.centroid, own, "EPSG:4326")
+            local = f"+proj=aeqd +lat_0={centre.y} +lon_0={centre.x} +datum=WGS84"
+            metres = 1000 * self.buffer_km
+            outline = shapely.union_all(shapely.get_parts(project(shape, own, local).simplify(metres / 200)))
+            shape, own = outline.buffer(metres * 1.01), local  # so that chords and simplifying cut nothing off
+        if shape.area == 0:
+            raise InputError(f"{key}: {self.path} holds only points or lines. Add `buffer_km`, or give polygons.")
+        projected = project(shape, own, crs)
+        if not all(abs(edge) < 1e12 for edge in projected.bounds):
+            raise InputError(f"{key} cannot be drawn in the grid's CRS. Check its coordinates, and `grid.crs`.")
+        return projected if projected.is_valid else shapely.make_valid(projected, method="structure")

@@ -1,0 +1,117 @@
+"""Where the output grid's pixels lie on a source's lattice.
+
+Positions are exact at knots fixed to the whole grid and interpolated between, so they never depend on tiling.
+"""
+
+import math
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+from affine import Affine
+from numpy.typing import NDArray
+
+from covercube.core.grid import Grid, Window
+from covercube.core.projection import apply, in_degrees, locate
+from covercube.sources.scene import Lattice
+
+_KNOT_METRES = 1000  # interpolating over this distance errs by centimetres
+_NUDGE = 1e-4  # a centre on the edge between two cells always takes the later one
+
+
+@dataclass(frozen=True)
+class Knots:
+    """Source (row, col) at every `step`th pixel round a window; see kernels/sampling.py."""
+
+    positions: NDArray[np.float64]
+    step: int
+    origin: tuple[int, int]
+    shape: tuple[int, int]
+
+    @staticmethod
+    def of(grid: Grid, window: Window, crs: str, to_cells: Affine) -> "Knots":
+        metres = abs(grid.transform.a) * (111_000 if in_degrees(grid.crs) else 1)
+        step = 2 ** min(5, max(0, int(math.log2(_KNOT_METRES / metres))))
+        rows, cols = (
+            step * np.arange(first // step, (first + length - 1) // step + 2) + 0.5
+            for first, length in ((window.row, window.height), (window.col, window.width))
+        )
+        col, row = apply(to_cells, *locate(grid, cols[None], rows[:, None], crs))
+        return Knots(np.stack([row, col]), step, (window.row % step, window.col % step), window.shape)
+
+    def cover(self, margin: int = 0) -> Window:
+        """The source cells that the window falls on, and a margin round them."""
+        if np.isnan(self.positions).all():
+            return Window(0, 0, 0, 0)
+        top, left = np.floor(np.nanmin(self.positions, axis=(1, 2))).astype(int).tolist()
+        bottom, right = np.floor(np.nanmax(self.positions, axis=(1, 2))).astype(int).tolist()
+        return Window(top, left, bottom - top + 1, right - left + 1).pad(margin)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`cells` is each pixel's flat index in the source's `window`, or None if they match one for one.
+
+    `shown` marks the pixels that the source's CRS can show, or is None if it can show all.
+    """
+
+    window: Window
+    cells: NDArray[np.int32] | None
+    shown: NDArray[np.bool_] | None = None
+
+
+class Placer:
+    """Places one window of the grid on each lattice once, however many scenes and bands share it."""
+
+    def __init__(self, grid: Grid, window: Window) -> None:
+        self.grid, self.window = grid, window
+        self._placed: dict[tuple[str, Affine], Placement] = {}
+        self._lock = threading.Lock()
+
+    def place(self, lattice: Lattice, *, turn: bool = True) -> Placement:
+        """The nearest cell to each pixel, with `window` in this raster's own rows and columns."""
+        inverse = ~(facing(lattice, self.grid) if turn else lattice).transform
+        (cols, across), (rows, down) = divmod(round(inverse.c + _NUDGE, 6), 1), divmod(round(inverse.f + _NUDGE, 6), 1)
+        key = lattice.crs, Affine(inverse.a, inverse.b, round(across, 6), inverse.d, inverse.e, round(down, 6))
+        with self._lock:
+            if key not in self._placed:
+                self._placed[key] = self._place(Knots.of(self.grid, self.window, *key))
+        shared = self._placed[key]
+        return Placement(shared.window.shift(int(rows), int(cols)), shared.cells, shared.shown)
+
+    def _place(self, knots: Knots) -> Placement:
+        from covercube.kernels.sampling import nearest_cells
+
+        corners = np.floor(knots.positions) - knots.step * np.indices(knots.positions.shape[1:])
+        if (corners == corners[:, :1, :1]).all():
+            top, left = (corners[:, 0, 0] + knots.origin).astype(int).tolist()
+            return Placement(Window(top, left, *knots.shape), None)
+        window = knots.cover()
+        bounds = window.row, window.col, *window.shape
+        cells = nearest_cells(knots.positions, knots.step, knots.origin, knots.shape, bounds)
+        if cells.min() >= 0:
+            return Placement(window, cells)
+        return Placement(window if window.size else Window(0, 0, 1, 1), np.maximum(cells, 0), cells >= 0)
+
+
+def facing(lattice: Lattice, grid: Grid) -> Lattice:
+    """A lattice in degrees, turned by whole circles to lie nearest the grid: 0 to 360 becomes -360 to 0."""
+    if not in_degrees(lattice.crs):
+        return lattice
+    wanted = float(locate(grid, grid.shape[1] / 2, grid.shape[0] / 2, lattice.crs)[0])
+    own, _ = lattice.transform @ (lattice.shape[1] / 2, 0)
+    return lattice._replace(transform=Affine.translation(360 * round((wanted - own) / 360), 0) @ lattice.transform)
+
+
+def copies(lattice: Lattice) -> list[Window]:
+    """Where the raster's cells are. One that circles the globe repeats on each side."""
+    whole = Window(0, 0, *lattice.shape)
+    circle = round(360 / abs(lattice.transform.a or 1)) if in_degrees(lattice.crs) else 0
+    return [whole.shift(0, -circle), whole.shift(0, circle), whole] if 0 < circle <= whole.width else [whole]
+
+
+def fineness(lattice: Lattice, grid: Grid) -> float:
+    """How many of the source's cells lie along one pixel of the grid, at the grid's centre."""
+    rows, cols = grid.shape[0] / 2 + np.array([0, 1, 0]), grid.shape[1] / 2 + np.array([0, 0, 1])
+    col, row = apply(~lattice.transform, *locate(grid, cols, rows, lattice.crs))
+    return float(np.sqrt(abs((col[2] - col[0]) * (row[1] - row[0]) - (col[1] - col[0]) * (row[2] - row[0]))))
