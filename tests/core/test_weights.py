@@ -36,3 +36,11 @@ def test_sums_over_tiles_equal_sums_over_each_pixels_overlap(transform, tile):
 def test_a_zone_off_the_tile_has_no_weight():
     grid = Grid("EPSG:4326", Affine(0.01, 0, 150, 0, -0.01, -23), (20, 30))
     assert zone_weights(ZONES, grid, grid.window).sums(np.ones(grid.shape))[1][3] == 0
+
+
+def test_edges_through_pixel_corners_lose_no_area():
+    grid, rng = Grid("EPSG:3577", Affine(1, 0, 0, 0, -1, 16), (16, 16), 8), np.random.default_rng(0)
+    first, second, third = shapely.polygons(rng.integers(0, 17, (3, 300, 3, 2)))
+    zones = shapely.buffer(shapely.buffer(first, 0) | shapely.buffer(second, 0), 0) - shapely.buffer(third, 0)
+    areas = sum(zone_weights(zones, grid, tile).fractions.sum(axis=1) for tile in grid.tiles)
+    np.testing.assert_allclose(areas, shapely.area(zones), atol=1e-4)

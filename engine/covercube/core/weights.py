@@ -15,6 +15,10 @@ from covercube.core.grid import Grid, Window
 
 Geometries = NDArray[Any]
 
+# In pixels. exactextract 0.3 can lose a whole pixel when an edge passes exactly through its corner.
+_NUDGE = (1.1e-9, 0.7e-9)
+_SLIVER = 1e-8
+
 
 @dataclass(frozen=True)
 class ZoneWeights:
@@ -52,14 +56,16 @@ def zone_weights(geometries: Geometries, grid: Grid, tile: Window) -> ZoneWeight
     """One row for each of these polygons, which are in the grid's CRS."""
     # Measured in pixels from the tile's corner, every grid is the north-up one that exactextract expects.
     a, b, c, d, e, f = (~grid.crop(tile).affine)[:6]
-    outlines = shapely.transform(geometries, lambda points: points @ [[a, -d], [b, -e]] + [c, -f])
+    outlines = shapely.transform(geometries, lambda points: points @ [[a, -d], [b, -e]] + [c, -f] + _NUDGE)
     bounds = 0, -tile.height, tile.width, 0
     features = [{"type": "Feature", "properties": {}, "geometry": _clipped(outline, bounds)} for outline in outlines]
     pixels = NumPyRasterSource(np.zeros(tile.shape, np.int8), *bounds)
     found = [zone["properties"] for zone in exact_extract(pixels, features, ["cell_id", "coverage"])]
     coverage, cells = (np.concatenate([zone[key] for zone in found]) for key in ("coverage", "cell_id"))
     starts = np.cumsum([0, *(len(zone["cell_id"]) for zone in found)])
-    return ZoneWeights(csr_array((coverage, cells, starts), (len(found), tile.size), np.float64))
+    fractions = csr_array((np.where(coverage > _SLIVER, coverage, 0), cells, starts), (len(found), tile.size))
+    fractions.eliminate_zeros()
+    return ZoneWeights(fractions)
 
 
 def _clipped(outline: Any, bounds: tuple[int, int, int, int]) -> dict[str, Any]:
