@@ -15,7 +15,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 $(DEMO)/recipe.yaml: | $(READY)
-	$(BIN)/covercube demo $(DEMO) --no-run
+	$(BIN)/covercube demo $(DEMO) --only-data
 
 $(STAGES): $(READY) $(filter $(DEMO)/recipe.yaml,$(RECIPE))
 	$(BIN)/covercube $@ "$(RECIPE)" $(ARGS)

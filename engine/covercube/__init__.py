@@ -9,7 +9,21 @@ from covercube.api import STAGES as _STAGES
 for _stage in _STAGES:
     _import_module(f"covercube.{_stage}")
 
-from covercube.api import benchmark, change, classify, cube, forecast, run, train  # noqa: E402
+from covercube.api import (  # noqa: E402
+    benchmark,
+    catalog,
+    change,
+    classify,
+    cube,
+    demo,
+    forecast,
+    info,
+    init,
+    plan,
+    run,
+    scenes,
+    train,
+)
 from covercube.core.errors import CovercubeError, InputError, ReadError  # noqa: E402
 
 __all__ = [
@@ -17,10 +31,16 @@ __all__ = [
     "InputError",
     "ReadError",
     "benchmark",
+    "catalog",
     "change",
     "classify",
     "cube",
+    "demo",
     "forecast",
+    "info",
+    "init",
+    "plan",
     "run",
+    "scenes",
     "train",
 ]

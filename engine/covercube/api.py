@@ -6,15 +6,20 @@ Heavy libraries are imported by the functions that need them, so that importing 
 import os
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from covercube.core.errors import InputError
 
 if TYPE_CHECKING:
+    import xarray
+
     from covercube.job import Outcome
     from covercube.recipe import Recipe
+    from covercube.starters import AreaLike
 
 RecipeLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Changes: TypeAlias = Iterable[str] | Mapping[str, Any]
 
 STAGES = ("cube", "forecast", "benchmark", "classify", "change")
 
@@ -22,7 +27,7 @@ STAGES = ("cube", "forecast", "benchmark", "classify", "change")
 class Options(TypedDict, total=False):
     """The keyword arguments of every stage, named as on the command line."""
 
-    set: Iterable[str] | Mapping[str, Any]
+    set: Changes
     scheduler: str | None
     workers: int | None
     overwrite: bool
@@ -62,6 +67,70 @@ def change(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
 def run(recipe: RecipeLike, **options: Unpack[Options]) -> "dict[str, Outcome]":
     """Run every stage that the recipe has a section for."""
     return _run(recipe, None, options)
+
+
+def plan(recipe: RecipeLike, *, set: Changes = (), overwrite: bool = False) -> "Outcome":
+    """Say what the cube stage would find and do. It reads no pixels and writes nothing."""
+    from covercube.core.location import Location
+    from covercube.cube.survey import survey
+    from covercube.recipe import load
+
+    loaded = load(recipe, set)
+    return survey(loaded, Location(loaded.output), overwrite)
+
+
+def scenes(recipe: RecipeLike, layer: str | None = None, *, set: Changes = ()) -> "xarray.DataArray":
+    """A layer's masked scenes in physical units, unreduced: a lazy (time, band, y, x) stack on the cube's grid."""
+    from covercube.core.location import Location
+    from covercube.cube import stack
+    from covercube.recipe import load
+
+    loaded = load(recipe, set)
+    return stack.scenes(loaded, Location(loaded.output), layer)
+
+
+def info(place: str | os.PathLike[str]) -> "list[Outcome]":
+    """Describe the stores of a recipe or an output folder, or one store."""
+    from covercube.access.info import describe
+    from covercube.core.location import Location, is_local
+
+    href = os.fspath(place).rstrip("/")
+    if href.lower().endswith((".yaml", ".yml")):
+        from covercube.recipe import load
+
+        href = load(href).output
+    return describe(Location(os.path.abspath(href) if is_local(href) else href))
+
+
+def catalog() -> dict[str, dict[str, Any]]:
+    """The fields of each catalog entry, by the name that a source's `use` takes."""
+    from covercube.sources.catalog import entry, names
+
+    return {name: entry(name) for name in names("catalog")}
+
+
+def init(
+    path: str | os.PathLike[str] = "recipe.yaml",
+    pipeline: str = "worldwide-landsat",
+    *,
+    area: "AreaLike | None" = None,
+    start: str | None = None,
+    end: str | None = None,
+) -> Path:
+    """Write a commented recipe from a built-in pipeline, for your own area and dates."""
+    from covercube.starters import write_recipe
+
+    return write_recipe(Path(path), pipeline, area, start, end)
+
+
+def demo(
+    folder: str | os.PathLike[str] = "covercube-demo", *, only_data: bool = False, **options: Unpack[Options]
+) -> "dict[str, Outcome]":
+    """Simulate a grazing landscape in a folder, and run every stage on it."""
+    from covercube.starters import write_demo
+
+    recipe = write_demo(Path(folder))
+    return {} if only_data else run(recipe, **options)
 
 
 def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str, Outcome]":

@@ -1,6 +1,7 @@
 """The `covercube` command: parses, calls the API, prints."""
 
 import logging
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -54,6 +55,53 @@ for _function in (api.cube, api.train, api.forecast, api.benchmark, api.classify
     _add_stage(_function)
 
 
+@app.command(help=api.plan.__doc__)
+def plan(recipe: RecipePath, changes: Set = None, overwrite: Overwrite = False) -> None:
+    _show(api.plan(recipe, set=changes or (), overwrite=overwrite))
+
+
+@app.command(help=api.info.__doc__)
+def info(place: Annotated[str, typer.Argument(metavar="RECIPE|OUTPUT|STORE")]) -> None:
+    for outcome in api.info(place):
+        _show(outcome)
+
+
+@app.command(help="List the archives that a source can `use`, with their bands.")
+def catalog() -> None:
+    for name, entry in api.catalog().items():
+        bands = (
+            f"{band} ({fields['units']})" if fields.get("units", "1") != "1" else band
+            for band, fields in entry["bands"].items()
+        )
+        typer.echo(f"{name}\n    {entry['title']}\n    bands: {', '.join(bands)}")
+
+
+@app.command(help=api.init.__doc__)
+def init(
+    path: Annotated[str, typer.Argument(metavar="[RECIPE]")] = "recipe.yaml",
+    pipeline: Annotated[
+        str, typer.Option(metavar="NAME", help="The built-in pipeline to start from.")
+    ] = "worldwide-landsat",
+    area: Annotated[
+        str | None, typer.Option(metavar="FILE|W,S,E,N", help="A vector file, or bounds in degrees.")
+    ] = None,
+    start: Annotated[str | None, typer.Option(metavar="DATE")] = None,
+    end: Annotated[str | None, typer.Option(metavar="DATE")] = None,
+) -> None:
+    written = api.init(path, pipeline, area=area, start=start, end=end)
+    typer.echo(f"Wrote {written}. Check it with `covercube plan`, then use `covercube run`.")
+
+
+@app.command(help=api.demo.__doc__)
+def demo(
+    folder: Annotated[str, typer.Argument(metavar="[FOLDER]")] = "covercube-demo",
+    only_data: Annotated[bool, typer.Option("--only-data", help="Write the data and the recipe, and stop.")] = False,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+) -> None:
+    api.demo(folder, only_data=only_data, workers=workers, overwrite=overwrite, on_finish=_show)
+
+
 def _show(outcome: "Outcome") -> None:
     simulated = " (simulated data)" if outcome.store and outcome.store.layout.simulated else ""
     typer.echo(f"{outcome.stage}{simulated}: {outcome.summary}")
@@ -68,14 +116,17 @@ def _show_table(title: str, rows: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, min_width=len(title))
     columns = list(dict.fromkeys(key for row in rows for key in row))
     for column in columns:
         numeric = any(isinstance(row.get(column), int | float) for row in rows)
         table.add_column(str(column), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(_cell(row.get(column)) for column in columns))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)
+    with console.capture() as drawn:
+        console.print(table)
+    typer.echo("\n" + re.sub(r" +\n", "\n", drawn.get()))
 
 
 def _cell(value: object) -> str:

@@ -38,10 +38,13 @@ class Recipe(Cube):
         return self._record
 
 
-def load(recipe: str | os.PathLike[str] | Mapping[str, Any], changes: Changes = ()) -> Recipe:
-    """Read a recipe from a path, a URL or a mapping, and apply changes such as "time.end=2024-11"."""
+def load(recipe: str | os.PathLike[str] | Mapping[str, Any], changes: Changes = (), folder: str = "") -> Recipe:
+    """Read a recipe from a path, a URL or a mapping, and apply changes such as "time.end=2024-11".
+
+    A mapping's relative paths start at `folder`, or else at the working directory.
+    """
     if isinstance(recipe, Mapping):
-        document, name, folder = dict(recipe), "recipe", os.getcwd()
+        document, name = dict(recipe), "recipe"
     else:
         href = os.fspath(recipe)
         href = os.path.abspath(href) if is_local(href) else href

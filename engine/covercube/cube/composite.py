@@ -106,10 +106,10 @@ class Composite:
     def _arrange(self, product: Product, reads: list[Read]) -> tuple[NDArray[np.intp] | None, Timing]:
         """Puts the observations of a pass side by side. Where they overlap, the scene whose id sorts last is used."""
         reads.sort(key=lambda read: read[0].id, reverse=True)
-        reads.sort(key=lambda read: _pass(read[0], read[0].observations[0]))
+        reads.sort(key=lambda read: pass_of(read[0], read[0].observations[0]))
         rows = [(scene, each) for scene, _ in reads for each in scene.observations]
-        order = sorted(range(len(rows)), key=lambda row: _pass(*rows[row]))
-        passes = [_pass(*rows[row]) for row in order]
+        order = sorted(range(len(rows)), key=lambda row: pass_of(*rows[row]))
+        passes = [pass_of(*rows[row]) for row in order]
         repeats = np.array([row > 0 and passes[row] == passes[row - 1] for row in range(len(rows))])
         days = np.array([(each.end - each.start) / timedelta(1) if each.end else 0.0 for _, each in rows])
         per = np.concatenate(
@@ -130,7 +130,7 @@ class Composite:
         return np.array([[rate(units_of(self.sources[scene.source], band, scene))[1] or np.nan] for band in bands])
 
 
-def _pass(scene: Scene, observation: Observation) -> tuple[datetime, str]:
+def pass_of(scene: Scene, observation: Observation) -> tuple[datetime, str]:
     return observation.start, scene.platform or scene.source
 
 

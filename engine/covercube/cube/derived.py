@@ -27,7 +27,7 @@ Floats = NDArray[np.float32]
 
 FRACTIONS = ("bare", "green", "nongreen")
 _REFLECTANCES = (("green",), ("red",), ("nir", "nir08"), ("swir1", "swir16"), ("swir2", "swir22"))
-_UNMIX_AT_ONCE = 8192
+_UNMIX_AT_ONCE = 2048
 _models = threading.local()
 
 
@@ -114,6 +114,7 @@ def _evaluate(expression: Expression, images: Mapping[str, Floats]) -> list[Floa
 
 def _unmix(name: str, images: Mapping[str, Floats]) -> list[Floats]:
     """Bare, green and non-green cover in percent, which add up to 100, from reflectance on a scale of 0 to 1."""
+    from ai_edge_litert.environment import Environment, LogSeverity
     from fractionalcover3 import data, unmixcover
 
     bands = np.stack(list(images.values()))
@@ -124,6 +125,7 @@ def _unmix(name: str, images: Mapping[str, Floats]) -> list[Floats]:
             f"layers.{name}: reflectance must be on a scale of 0 to 1. Give the source's bands their `scale`."
         )
     if not hasattr(_models, "model"):
+        Environment.create(min_logger_severity=LogSeverity.ERROR)  # or the model's runtime chatters on stderr
         _models.model = data.get_model()
     shares = np.empty((3, pixels.shape[1]), np.float32)
     batch = np.zeros((6, 1, _UNMIX_AT_ONCE), np.float32)  # the model takes a blue band, and ignores it

@@ -103,7 +103,7 @@ def _grid(cube: Cube, feeds: Sequence[Feed]) -> Grid:
     """What the recipe leaves open comes from the first source of local files, or else from the first source."""
     found = [feed for feed in feeds if feed.lattice]
     order = list(cube.sources)
-    model = min(found, key=lambda feed: (feed.source.stac is not None, order.index(feed.name)), default=None)
+    model = min(found, key=lambda feed: (not feed.local, order.index(feed.name)), default=None)
     lattice, settings = model.lattice if model else None, cube.grid
     crs = settings.crs or (lattice and _short_name(lattice.crs))
     if not crs or not (model or (cube.area and settings.resolution)):

@@ -83,6 +83,10 @@ class Group:
     def reach(self) -> Reach:
         return Reach(self.ground.grid, self._wide_tiles)
 
+    def reaching(self, scenes: Sequence[Scene]) -> list[Scene]:
+        """Those that fall on any tile."""
+        return [scenes[place] for place in np.flatnonzero(self.reach(scenes).any(axis=0)).tolist()]
+
     @cached_property
     def staging(self) -> Layout | None:
         gridded = any(feed.source.grids for feed in self.feeds)

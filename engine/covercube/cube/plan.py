@@ -95,7 +95,7 @@ def _check_reach(groups: Sequence[Group]) -> None:
     by_layer: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
         for product in group.products:
-            by_layer[product.variables[0].attrs["layer"]].append(group)
+            by_layer[product.name].append(group)
     for name, own in by_layer.items():
         if not any(group.kept or group.reach(scenes).any() for group in own for scenes in group.scenes):
             raise InputError(f"layers.{name}: {_why_empty(own[0])}")

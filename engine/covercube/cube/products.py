@@ -34,6 +34,11 @@ class Product:
     count: Variable | None
 
     @property
+    def name(self) -> str:
+        """The layer's."""
+        return str(self.variables[0].attrs["layer"])
+
+    @property
     def outputs(self) -> tuple[Variable, ...]:
         return (*self.variables, self.count) if self.count else self.variables
 

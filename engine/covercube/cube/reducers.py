@@ -88,7 +88,7 @@ class Reducer:
         """A season holds only five whole 16-day composites, and is complete with those."""
         if self._longest > days + 3:
             raise InputError(
-                f"layers.{self._product.variables[0].attrs['layer']}: an observation lasts {self._longest:g} days, "
+                f"layers.{self._product.name}: an observation lasts {self._longest:g} days, "
                 "longer than the period that it would be summed into. Use a longer `time.step`."
             )
         return days if self._longest >= 28 else days // self._longest * self._longest

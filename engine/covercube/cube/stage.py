@@ -27,7 +27,8 @@ def run(job: Job, cube: Cube) -> Outcome:
         draft.build(job.runner, partial(_derived, plan, draft, layers), "derived layers")
     store = job.publish(draft, {"scenes": _observations(plan, job.find("cube"))})
     plan.headers.save()
-    return Outcome("cube", _summary(store, draft.computed), draft.computed, store, _gaps(plan))
+    work = f"{draft.computed} tasks run" if draft.computed else "up to date"
+    return Outcome("cube", f"{store.extent}; {work}", draft.computed, store, _gaps(plan))
 
 
 def _from_sources(plan: Plan, draft: Draft, stagings: list[Draft | None]) -> Iterator[Piece]:
@@ -52,16 +53,6 @@ def _observations(plan: Plan, old: Published | None) -> dict[str, list[int]]:
         for group in plan.groups
         for name in (product.variables[0].name for product in group.products)
     }
-
-
-def _summary(store: Published, computed: int) -> str:
-    (height, width), periods = store.grid.shape, store.periods
-    when = (
-        f", {len(periods)} {periods[0].step}{'s' * (len(periods) > 1)} from {periods[0]} to {periods[-1]}"
-        if periods
-        else ""
-    )
-    return f"{width} x {height} pixels{when}; {f'{computed} tasks run' if computed else 'up to date'}"
 
 
 def _gaps(plan: Plan) -> dict[str, list[dict[str, object]]]:

@@ -1,10 +1,9 @@
 """What a run would find and do, for `covercube plan`."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from covercube.core.location import Location
 from covercube.core.periods import Period
@@ -34,7 +33,7 @@ def survey(cube: Cube, output: Location, overwrite: bool) -> Outcome:
         if old and name in old.variables and step < known and not old.variable(name).static
     }
     summary = (
-        f"{width} x {height} pixels in {len(plan.ground.tiles)} tiles; {tasks:,} tasks would add "
+        f"{width} x {height} pixels on {len(plan.ground.tiles)} of {plan.layout.grid.tile_count} tiles; {tasks:,} tasks would add "
         f"{_spell(periods[known:]) or 'no period'} "
         f"and revise {_spell([periods[step] for step in sorted(revised)]) or 'none'}"
     )
@@ -61,11 +60,7 @@ def shortfall(group: Group) -> Row | None:
 
 
 def _layers(group: Group) -> str:
-    return ", ".join(
-        variable.name if product.layer.by else variable.attrs["layer"]
-        for product in group.products
-        for variable in product.variables[:1]
-    )
+    return ", ".join(product.variables[0].name if product.layer.by else product.name for product in group.products)
 
 
 def _spell(periods: Sequence[Period]) -> str:
@@ -97,7 +92,7 @@ def _group_row(group: Group, draft: Draft, output: Location, changed: set[tuple[
     scenes = {
         (scene.id, each.start)
         for scenes in group.scenes
-        for scene in _reaching(group, scenes)
+        for scene in group.reaching(scenes)
         for each in scene.observations
     }
     pixels = steps.total() * max(tile.size for tile in group.ground.tiles)
@@ -105,14 +100,10 @@ def _group_row(group: Group, draft: Draft, output: Location, changed: set[tuple[
         "layers": _layers(group),
         "scenes": len(scenes),
         "tasks": steps.total(),
-        "GB to decode": read / 1e9,
-        "GB to compress": pixels * 4 * len(names) / 1e9,
-        "MB of scenes a task": round(memory / 1e6),
+        "MB to decode": math.ceil(read / 1e6),
+        "MB to compress": math.ceil(pixels * 4 * len(names) / 1e6),
+        "MB of scenes a task": math.ceil(memory / 1e6),
     }
-
-
-def _reaching(group: Group, scenes: Sequence[Any]) -> Iterable[Any]:
-    return (scenes[place] for place in np.flatnonzero(group.reach(scenes).any(axis=0)).tolist())
 
 
 def _composite(piece: Piece) -> Composite:

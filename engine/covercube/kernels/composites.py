@@ -25,7 +25,7 @@ def settle(stack: Floats, repeats: NDArray[np.bool_], count: NDArray[np.uint32])
     whole, taken = np.empty(pixels, np.bool_), np.empty(pixels, np.bool_)
     for observation in range(observations):
         if not repeats[observation]:
-            taken[:] = False
+            taken.fill(False)
         for pixel in range(pixels):
             whole[pixel] = not taken[pixel]
         present = 0
@@ -105,7 +105,7 @@ def _network(size: int) -> NDArray[np.int32]:
 def _sort(stack: Floats, first: int, network: NDArray[np.int32], ranked: Floats, count: NDArray[np.int32]) -> int:
     """Sort the next pixels into `ranked` (observation, lane), with gaps last. Returns how many."""
     lanes = min(_LANES, stack.shape[1] - first)
-    count[:] = 0
+    count.fill(0)
     for observation in range(stack.shape[0]):
         line, row = stack[observation, first:], ranked[observation]
         for lane in range(lanes):

@@ -98,7 +98,8 @@ def _load(stack: Floats, pixel: int, lane: int, points: Floats, origin: Floats, 
 def _measure(points: Floats, guess: Floats, distances: Floats, cost: Floats, least: Floats, unrolled: Unrolled) -> None:
     """Each observation's distance from the guess, their sum and the least of them."""
     bands = len(unrolled)
-    cost[:], least[:] = 0, _FAR
+    cost.fill(0)
+    least.fill(_FAR)
     for observation in range(len(points)):
         point, distance = points[observation], distances[observation]
         for lane in range(_LANES):
@@ -116,7 +117,10 @@ def _aim(points: Floats, distances: Floats, target: Floats, nearest: Floats, wor
     """The next point: from the nearest observation toward the others' weighted mean, if they pull hard enough."""
     bands = len(unrolled)
     least, weights, ties, weight, near = work[0], work[1], work[2], work[3], work[4]
-    target[:], nearest[:], weights[:], ties[:] = 0, 0, _TINY, _TINY
+    target.fill(0)
+    nearest.fill(0)
+    weights.fill(_TINY)
+    ties.fill(_TINY)
     for observation in range(len(points)):
         point, distance = points[observation], distances[observation]
         for lane in range(_LANES):
@@ -130,7 +134,7 @@ def _aim(points: Floats, distances: Floats, target: Floats, nearest: Floats, wor
                 target[band, lane] += weight[lane] * point[band, lane]
                 nearest[band, lane] += near[lane] * point[band, lane]
     pull = work[0]
-    pull[:] = _TINY
+    pull.fill(_TINY)
     for band in range(bands):
         for lane in range(_LANES):
             nearest[band, lane] /= ties[lane]
@@ -157,7 +161,10 @@ def _extrapolate(
 ) -> None:
     """Move the guess past the target, to where the last two steps suggest that steps would vanish."""
     along, change, reach = work[0], work[1], work[2]
-    along[:], change[:], moved[:], reach[:] = 0, _TINY, 0, 0
+    along.fill(0)
+    change.fill(_TINY)
+    moved.fill(0)
+    reach.fill(0)
     for band in range(len(unrolled)):
         for lane in range(_LANES):
             step = target[band, lane] - guess[band, lane]

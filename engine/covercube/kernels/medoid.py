@@ -20,10 +20,10 @@ def medoid(stack: Floats) -> Floats:
     squared, totals = np.empty(_LANES, np.float32), np.empty((observations, _LANES), np.float32)
     for first in range(0, pixels, _LANES):
         lanes = min(_LANES, pixels - first)
-        totals[:] = 0
+        totals.fill(0)
         for one in range(observations):
             for other in range(one):
-                squared[:] = 0
+                squared.fill(0)
                 for band in range(bands):
                     a, b = stack[band, one, first:], stack[band, other, first:]
                     for lane in range(lanes):

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from covercube.core.location import is_local
 from covercube.core.periods import Span
 from covercube.core.projection import LONLAT, carry
 from covercube.sources import files, grids, stac, timing
@@ -31,6 +32,10 @@ class Feed:
     @property
     def timeless(self) -> bool:
         return self.source.static or (bool(self.scenes) and self.scenes[0].observations[0].start == TIMELESS.start)
+
+    @property
+    def local(self) -> bool:
+        return all(is_local(asset.href) for scene in self.scenes[:1] for asset in scene.assets.values())
 
     @property
     def era(self) -> Span:

@@ -1,9 +1,10 @@
 """Files that match a pattern, described as STAC items so that one reader serves them and catalogs alike."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from covercube.core.errors import InputError
@@ -27,7 +28,10 @@ def matching(name: str, source: Source, span: Span, assets: list[str]) -> list[t
     where = f"sources.{name}.{'files' if source.files else 'grids'}"
     found = []
     for text in source.files or source.grids:
-        pattern = Pattern(text.rstrip("/"), assets, where)
+        text = text.rstrip("/")
+        if source.pattern and not re.search(r"[*?]|\{(time|asset)", text) and not os.path.isfile(text):
+            text = f"{text}/{source.pattern}"
+        pattern = Pattern(text, assets, where)
         versions = listing.find(pattern, source, span, where)
         found.append(
             (pattern, [(href, version, match) for href, version in versions.items() if (match := pattern.match(href))])
@@ -47,14 +51,17 @@ def items(name: str, source: Source, span: Span, headers: Headers) -> Iterator[I
             raise InputError(
                 f"sources.{name}.files: the bands and masks name several assets, so the pattern needs {{asset}}."
             )
-        scenes = _group([file for file in files if _within(file[2].observation, span)])
+        scenes = _group([file for file in files if within(file[2].observation, span)])
         each = map if is_local(pattern.text) else listing.concurrently
         yield from each(lambda scene: _item(scene[0], scene[1], source, headers), scenes.items())
 
 
-def _within(observation: Observation, span: Span) -> bool:
-    day = observation.start.date()
-    return observation == TIMELESS or (span.start <= day + _MARGIN and day - _MARGIN < span.end)
+def within(observation: Observation, span: Span) -> bool:
+    """Whether a file with this in its name may hold some of the span."""
+    if observation == TIMELESS:
+        return True
+    first, last = observation.start.date(), (observation.end or observation.start).date()
+    return span.start <= last + _MARGIN and first - _MARGIN < span.end
 
 
 def _group(files: list[File]) -> dict[str, list[File]]:
@@ -85,7 +92,7 @@ def _item(key: str, files: list[File], source: Source, headers: Headers) -> Item
     header = headers.of_raster(href, version, source)
     start, end, _ = match.observation
     properties = {
-        "datetime": None if match.observation == TIMELESS else start.isoformat(),
+        "datetime": None if match.observation == TIMELESS else _landsat_time(href, start).isoformat(),
         "platform": match.platform,
         "proj:wkt2": header["crs"],
         "proj:transform": header["transform"],
@@ -104,6 +111,14 @@ def _item(key: str, files: list[File], source: Source, headers: Headers) -> Item
     stem, _, folder = key.split("\n")
     identifier = "/".join(filter(None, [stem.strip("._- "), folder.rpartition("/")[2]])) or href.rpartition("/")[2]
     return {"type": "Feature", "id": identifier, "properties": properties, "assets": assets}
+
+
+def _landsat_time(href: str, day: datetime) -> datetime:
+    """A Landsat file is named for its UTC date, which is not always its solar day; the MTL beside it has the time."""
+    product = re.match(r".*L[CETO]0\d_L\w{3}_\d{6}_\d{8}_\d{8}_\d\d_\w\w(?=_[^/]*$)", href)
+    text = Location(f"{product[0]}_MTL.txt").read() if product and is_local(href) else None
+    found = re.search(rb'SCENE_CENTER_TIME = "?(\d\d):(\d\d):(\d\d)', text or b"")
+    return day.replace(hour=int(found[1]), minute=int(found[2]), second=int(found[3])) if found else day
 
 
 def _band_dates(href: str, header: dict[str, Any], source: Source) -> list[Observation]:

@@ -1,11 +1,14 @@
 """The scenes of a `grids` source. Variables make one scene when they share their times and place."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 
 from covercube.core.errors import InputError, choices
+from covercube.core.location import is_local
 from covercube.core.periods import Span
-from covercube.sources.files import File, matching
+from covercube.sources.files import File, matching, within
 from covercube.sources.headers import Header, Headers, lattice_of, observations_of
 from covercube.sources.scene import TIMELESS, Asset, Extent, Scene, mask_key
 from covercube.sources.section import Source
@@ -21,8 +24,7 @@ def scenes(name: str, source: Source, bands: tuple[str, ...], span: Span, header
         raise InputError(f"sources.{name}: a running total cannot share a layer with other bands. Give it its own.")
     alike: dict[object, dict[str, list[Scene]]] = defaultdict(lambda: defaultdict(list))
     offered: Header = {}
-    for file in (file for _, found in matching(name, source, span, list(wanted.values())) for file in found):
-        variables = headers.of_grids(*file[:2], source)
+    for file, variables in _described(name, source, list(wanted.values()), span, headers):
         offered |= variables
         for key, variable in wanted.items():
             variable = next(iter(variables)) if variable == "value" and len(variables) == 1 else variable
@@ -38,6 +40,28 @@ def scenes(name: str, source: Source, bands: tuple[str, ...], span: Span, header
     joined = [scene for parts in alike.values() for scene in _join(parts, wanted)]
     simulated = any(header.get("simulated") for header in offered.values())
     return [for_running_totals(scene) for scene in joined] if True in totals else joined, simulated
+
+
+def _described(
+    name: str, source: Source, assets: list[str], span: Span, headers: Headers
+) -> Iterator[tuple[File, Header]]:
+    """Each file with its variables.
+
+    A remote archive of a file a day is too slow to open whole, so its first file speaks for the rest.
+    """
+    for pattern, found in matching(name, source, span, assets):
+        if pattern.months is None and not is_local(pattern.text):
+            found = [file for file in found if within(file[2].observation, span)]
+        daily: dict[str | None, Header] = {}
+        for file in found:
+            href, version, match = file
+            variables = daily.get(match.asset) or headers.of_grids(href, version, source)
+            single = all(len(header.get("times", ())) == 1 for header in variables.values())
+            if single and source.every == "day" and pattern.months is None and not is_local(href):
+                seconds = (match.observation.start - datetime(1970, 1, 1)).total_seconds()
+                variables = {key: header | {"times": [(seconds, None)]} for key, header in variables.items()}
+                daily[match.asset] = variables
+            yield file, variables
 
 
 def _part(name: str, source: Source, file: File, key: str, variable: str, header: Header) -> Scene:

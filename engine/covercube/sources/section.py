@@ -127,6 +127,7 @@ class Source(Settings):
     stac: Stac | None = None
     files: Several[Href] = ()
     grids: Several[Href] = ()
+    pattern: str | None = None
     bands: dict[Name, Band] = {"value": Band()}
     mask: Several[Mask] = ()
     access: Access = Access()

@@ -58,11 +58,14 @@ def search(stac: Stac, login: Access, collections: list[str], bounds: Bounds | N
 
 
 def _holds(value: Any, test: Any) -> bool:
+    """An item that leaves the property out, or blank, is kept."""
+    if value in (None, ""):
+        return True
     if not isinstance(test, dict):
         return value in (test if isinstance(test, list) else [test])
     if wrong := test.keys() - _TESTS.keys():
         raise InputError(f"stac.where has no test '{min(wrong)}'. {choices(min(wrong), _TESTS)}")
-    return value is None or all(_TESTS[name](value, limit) for name, limit in test.items())
+    return all(_TESTS[name](value, limit) for name, limit in test.items())
 
 
 def _document(href: str, login: Access) -> dict[str, Any]:

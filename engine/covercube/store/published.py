@@ -81,6 +81,15 @@ class Published:
     def variables(self) -> dict[str, Variable]:
         return {variable.name: variable for variable in self.layout.variables}
 
+    @property
+    def extent(self) -> str:
+        """The size in words, such as "88 x 54 pixels, 99 seasons from 2000-03 to 2024-09"."""
+        (height, width), periods = self.grid.shape, self.periods
+        if not periods:
+            return f"{width} x {height} pixels"
+        count = f"{len(periods)} {'issue' if self.layout.leads else periods[0].step}{'s' * (len(periods) > 1)}"
+        return f"{width} x {height} pixels, {count} from {periods[0]} to {periods[-1]}"
+
     def variable(self, name: str, key: str = "") -> Variable:
         """A variable by name. `key` is where the recipe names it, for the message if there is none."""
         if name not in self.variables:

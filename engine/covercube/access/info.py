@@ -1,0 +1,42 @@
+"""What an output holds, from its stores' root documents alone."""
+
+from typing import Any
+
+from covercube.core.errors import InputError
+from covercube.core.location import Location
+from covercube.core.projection import parse_crs
+from covercube.job import Outcome
+from covercube.store import Published, Variable
+
+STORES = ("cube", "forecast", "hindcast", "benchmark", "classes", "change")
+
+
+def describe(location: Location) -> list[Outcome]:
+    """One description for each store of an output folder, or for the one store that is named."""
+    places = [location] if location.url.endswith(".zarr") else [location / f"{name}.zarr" for name in STORES]
+    stores = [store for place in places if (store := Published.find(place))]
+    if not stores:
+        raise InputError(f"Nothing is published at {location}. Name a recipe that has run, its output, or a store.")
+    return [
+        Outcome(
+            name, _summary(store), 0, store, {f"{name} variables": [_row(store, v) for v in store.layout.variables]}
+        )
+        for store in stores
+        for name in [store.location.url.rpartition("/")[2].removesuffix(".zarr")]
+    ]
+
+
+def _summary(store: Published) -> str:
+    grid, crs = store.grid, parse_crs(store.grid.crs)
+    size = f"{grid.transform.a:g} {crs.axis_info[0].unit_name}"
+    parts = [store.extent, f"pixels of {size} in {grid.crs if len(grid.crs) < 20 else crs.name}"]
+    return "; ".join([*parts, f"being revised: {', '.join(store.revising)}"] if store.revising else parts)
+
+
+def _row(store: Published, variable: Variable) -> dict[str, Any]:
+    return {
+        "name": variable.name,
+        "dimensions": ", ".join(store.layout.dimensions(variable)),
+        "stored as": variable.dtype,
+        "units": variable.attrs.get("units") or (f"{len(variable.classes)} classes" if variable.classes else ""),
+    }
