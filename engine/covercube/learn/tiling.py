@@ -1,6 +1,6 @@
 """Seamless predictions from overlapping patches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,8 +34,7 @@ class Patches:
 
     def reach(self, tile: Window) -> Window:
         """The window that those patches span: what a task must read."""
-        first, *_, last = self.covering(tile) * 2
-        return Window(first.row, first.col, last.row - first.row + self.size, last.col - first.col + self.size)
+        return bounding(self.covering(tile))
 
     def blend(
         self,
@@ -71,3 +70,10 @@ class Patches:
         last = max(0, length - self.size)
         starts = [*range(0, last, self.size - self.overlap), last]
         return [start for start in starts if first - self.size < start < first + count]
+
+
+def bounding(windows: Iterable[Window]) -> Window:
+    """The smallest window that holds them all."""
+    corners = np.array([(w.row, w.col, w.row + w.height, w.col + w.width) for w in windows])
+    (row, col), (bottom, right) = corners[:, :2].min(0).tolist(), corners[:, 2:].max(0).tolist()
+    return Window(row, col, bottom - row, right - col)

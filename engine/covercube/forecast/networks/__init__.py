@@ -1,0 +1,1 @@
+"""The forecast networks. They need only torch, and know nothing of files or recipes."""

@@ -1,0 +1,76 @@
+"""The default model's network: a committee of small GRUs, each of which adjusts a blend of simple forecasts."""
+
+import torch
+from torch import Tensor, nn
+
+MEMBERS = 4
+_UNITS = 6
+_HIDDEN = 12
+
+
+class Committee(nn.Module):
+    """Each member is fitted without a quarter of the years, so together they score every period as held-out data.
+
+    The members run side by side as batched matrix products, with pixels on the last axis of everything.
+    The buffers are fitted outside the training loop: `blend` holds each member's weights for the terms, `trust`
+    the share of the network's two adjustments that validation supports, `spread` the weights of the spread's
+    predictors, and `response` the effect of future drivers. `unit` is the usual size of an anomaly.
+    """
+
+    blend: Tensor
+    trust: Tensor
+    spread: Tensor
+    response: Tensor
+    unit: Tensor
+
+    def __init__(self, leads: int, series: int, traits: int, terms: int, spreads: int, futures: int) -> None:
+        super().__init__()
+        self.read = _weights(MEMBERS * 3 * _UNITS, series)
+        self.recall = _weights(MEMBERS, 3 * _UNITS, _UNITS)
+        self.gate_bias = nn.Parameter(torch.zeros(MEMBERS * 3 * _UNITS, 1))
+        self.from_state = _weights(MEMBERS, _HIDDEN, _UNITS)
+        self.from_traits = _weights(MEMBERS * _HIDDEN, traits)
+        self.lead_bias = nn.Parameter(torch.zeros(leads, MEMBERS * _HIDDEN, 1))
+        self.out = nn.Parameter(torch.zeros(MEMBERS, terms + 1, _HIDDEN))  # it starts as the blend alone
+        self.register_buffer("blend", torch.zeros(leads, MEMBERS, terms))
+        self.register_buffer("trust", torch.zeros(2, leads, 1))
+        self.register_buffer("spread", torch.zeros(leads, 1, spreads))
+        self.register_buffer("response", torch.zeros(leads, 1, futures))
+        self.register_buffer("unit", torch.ones(()))
+
+    def forward(self, series: Tensor, traits: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:
+        """Each member's correction to its blend, and to the logarithm of the spread, as (lead, member, pixel).
+
+        `series` is (period, feature, pixel); `traits` and `terms` are (lead, feature, pixel).
+        """
+        leads, pixels = len(terms), terms.shape[-1]
+        recalled = (self.from_state @ self.remember(series)).flatten(0, 1)
+        hidden = torch.baddbmm(self.lead_bias[:leads] + recalled, self.from_traits.expand(leads, -1, -1), traits)
+        out = self.out @ hidden.tanh().view(leads, MEMBERS, _HIDDEN, pixels)
+        return (out[:, :, :-1] * terms[:, None]).sum(2), out[:, :, -1]
+
+    def remember(self, series: Tensor) -> Tensor:
+        """The members' GRU states after the last period, as (member, unit, pixel)."""
+        state = series.new_zeros(MEMBERS, _UNITS, series.shape[-1])
+        for period in series:
+            seen = torch.addmm(self.gate_bias, self.read, period).view(MEMBERS, 3 * _UNITS, -1)
+            seen_gates, seen_new = seen.split(2 * _UNITS, 1)
+            kept_gates, kept_new = (self.recall @ state).split(2 * _UNITS, 1)
+            reset, update = (seen_gates + kept_gates).sigmoid().chunk(2, 1)
+            state = torch.lerp(torch.addcmul(seen_new, reset, kept_new).tanh(), state, update)
+        return state
+
+    def consensus(self, series: Tensor, traits: Tensor, terms: Tensor, spreads: Tensor) -> tuple[Tensor, Tensor]:
+        """The departure from climatology, and its spread, as (lead, pixel)."""
+        leads = len(terms)
+        departure = (self.blend[:leads].mean(1, keepdim=True) @ terms)[:, 0]
+        spread = (self.spread[:leads] @ spreads)[:, 0]
+        if not self.trust.any():
+            return departure, spread
+        correction, widening = self(series, traits, terms)
+        trust = self.trust[:, :leads]
+        return departure + trust[0] * correction.mean(1), spread * (trust[1] * widening.mean(1)).exp()
+
+
+def _weights(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(shape) / shape[-1] ** 0.5)

@@ -1,0 +1,78 @@
+"""One pass over the training sites, for what every model needs: some pixels' histories, and each layer's range."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from covercube.core.grid import Window
+from covercube.forecast.baselines import Floats
+from covercube.forecast.card import Layer
+from covercube.forecast.section import Forecast
+from covercube.forecast.split import no_values
+from covercube.learn.windows import Windows
+from covercube.store import Published, Variable
+
+_PIXELS = 2048
+
+
+def draw_sample(
+    cube: Published, section: Forecast, sites: Sequence[Window], periods: int
+) -> tuple[Floats, list[Layer]]:
+    """Histories as (layer, period, 3, 3 * pixel), each pixel amid its neighbours; and the layers' descriptions."""
+    names, steps = [*section.target, *section.drivers], range(periods)
+    windows = Windows(cube, names, sites, steps, periods, memory=int(section.training.memory_gb * 1e9))
+    squares, weights = [], []
+    lowest, highest = np.full((2, len(names)), np.nan)
+    for batch in windows.batches(1):
+        values, rng = batch["values"][0], np.random.default_rng([section.seed, batch["place"][0]])
+        lowest = np.fmin(lowest, np.fmin.reduce(values, (0, 2, 3)))
+        highest = np.fmax(highest, np.fmax.reduce(values, (0, 2, 3)))
+        seen = np.argwhere(np.isfinite(values[:, 0]).any(0))
+        rows, cols = rng.permutation(seen)[: -(-2 * _PIXELS // len(sites))].T
+        padded = np.pad(values, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=np.nan)
+        squares.append((batch["place"][0], sliding_window_view(padded, (3, 3), (2, 3))[:, :, rows, cols]))
+        weights.append((batch["place"][0], rng.random(len(rows)) * len(rows) / len(seen)))
+    if not squares:
+        raise no_values(names[0], cube, steps)
+    # In the sites' order, so that the sample does not depend on how they were read; and thinned by their fill.
+    pool, draws = (
+        np.concatenate([part for _, part in sorted(parts, key=lambda pair: pair[0])], axis)
+        for parts, axis in ((squares, 2), (weights, 0))
+    )
+    sample = pool[:, :, np.argsort(draws)[:_PIXELS]].transpose(1, 0, 3, 2, 4).reshape(len(names), periods, 3, -1)
+    centres = sample[:, :, 1, 1::3]
+    for name, values in zip(names, centres, strict=True):
+        if np.isnan(values).all():
+            raise no_values(name, cube, steps)
+    rain = centres[len(section.target)] if section.drivers else centres[0]
+    layers = [
+        _describe(
+            cube.variable(name), values, float(low), float(high), _rises_with(values, rain, cube.periods[0].per_year)
+        )
+        for name, values, low, high in zip(names, centres, lowest, highest, strict=True)
+    ]
+    return np.ascontiguousarray(sample), layers
+
+
+def _describe(variable: Variable, values: Floats, minimum: float, maximum: float, wet: bool) -> Layer:
+    """Without a stated range, an amount stays at 0 or more, and a share at most 1 or 100%."""
+    units, seen = variable.attrs.get("units"), values[np.isfinite(values)].astype(np.float64)
+    whole = {"%": 100, "percent": 100, "1": 1, None: 1}.get(units, -np.inf)
+    return Layer(
+        name=variable.name,
+        units=units,
+        minimum=minimum,
+        maximum=maximum,
+        mean=seen.mean(),
+        deviation=seen.std() or 1,
+        low=np.quantile(seen, 0.2),
+        floor=variable.attrs.get("valid_min", 0 if minimum >= 0 else None),
+        ceiling=variable.attrs.get("valid_max", whole if maximum <= whole else None),
+        wet=wet,
+    )
+
+
+def _rises_with(values: Floats, other: Floats, per_year: int) -> bool:
+    """Whether the two (period, pixel) series tend to change in the same direction from one year to the next."""
+    return bool(np.nansum(np.prod([np.sign(v[per_year:] - v[:-per_year]) for v in (values, other)], 0)) >= 0)
