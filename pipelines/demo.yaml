@@ -30,3 +30,14 @@ layers:
 zones: {path: data/paddocks.gpkg, id: NAME, group: PROPERTY}
 
 forecast: {target: cover, drivers: [rain], horizon: 4, thresholds: [50, 70]}
+
+benchmark:
+  target: cover
+  season: SON
+  train: [2007, 2018]
+  predictors: [rain, tmax, sand, land_type]
+  radius_km: 3
+  land_types: land_type
+  fire: burnt
+  woody: trees
+  ratings: data/ratings.csv

@@ -1,0 +1,150 @@
+"""Tile tasks that compare a pixel with those round it: the region's swing, and the regional percentile.
+
+Each tile first boils a year down to a summary of its cells. A tile is then compared with its neighbours' summaries
+and never reads their pixels. Summaries hold whole numbers, so they add up alike however the grid is tiled.
+"""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covercube.benchmark.circle import Circle
+from covercube.benchmark.model import ConditionalModel, load_model
+from covercube.benchmark.reader import Image, Reader
+from covercube.benchmark.study import Study
+from covercube.core.errors import ReadError
+from covercube.core.grid import Window
+from covercube.core.location import Location
+from covercube.kernels.ranks import BINS, neighbour_percentiles
+from covercube.learn.files import ModelFile
+from covercube.store import Array, Slices
+
+_FEWEST_PIXELS = 10
+_ERROR_STEPS = 2**16  # in the target's range
+
+Summary = dict[str, NDArray[Any]]
+Summaries = list[tuple[Window, Summary]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`arrays` holds the store's own `change` and `expected`. `limits` is the range of the target."""
+
+    study: Study
+    circle: Circle
+    model: ModelFile
+    arrays: Mapping[str, Array]
+    limits: tuple[float, float]
+    folder: Location
+
+    @property
+    def outputs(self) -> list[str]:
+        return ["regional", *(["swing", "quantile"] if self.study.section.method == "default" else [])]
+
+    def reached(self, tile: Window) -> list[Window]:
+        """The tiles of the grid that this tile's circles touch."""
+        grid = self.study.grid
+        pixels = self.circle.around(self.circle.cells(tile)).zoom(self.circle.side) & grid.window
+        return [cell & grid.window for cell in pixels.cells(grid.tile, grid.tile)]
+
+    def summarise(self, year: int, tile: Window) -> None:
+        """Write each cell's total error, and its histogram of cover for each land type, over unflagged pixels."""
+        reader, cells = Reader(self.study, tile), self.circle.cells(tile)
+        change, expected = self._read(year, tile)
+        clear, cell = reader.flags(year) == 0, self._cell_of_pixels(tile)
+        errors = np.rint((change - expected) / self._error_step)
+        known = clear & ~np.isnan(errors)
+        totals = np.stack([np.bincount(cell[known], weights, cells.size) for weights in (errors[known], None)])
+        types, keys = self._keys(reader, year)
+        counted, per_cell = clear & (keys >= 0), max(len(types), 1) * BINS
+        entries, counts = np.unique(cell[counted] * per_cell + keys[counted], return_counts=True)
+        histograms = np.array([*np.divmod(entries, per_cell), counts], np.int32)
+        data = io.BytesIO()
+        np.savez(data, totals=totals.reshape(2, *cells.shape), types=types, histograms=histograms)
+        (self.folder / self._name(year, tile)).write(data.getvalue())
+
+    def compare(self, year: int, tile: Window, neighbours: Sequence[Window]) -> Slices:
+        reader, step = Reader(self.study, tile), self.study.scored.index(year)
+        summaries = self._summaries(year, neighbours)
+        yield "regional", step, self._regional(reader, year, tile, summaries)
+        if self.study.section.method == "default":
+            model, (change, expected) = cast(ConditionalModel, load_model(self.model)), self._read(year, tile)
+            swing = np.where(np.isnan(expected), np.nan, self._swing(tile, summaries))
+            images = change, expected + swing, reader.cover(year - 1), reader.rain(year)
+            quantile = model.local.rank(*(image.ravel() for image in images)).reshape(tile.shape)
+            yield "swing", step, swing
+            yield "quantile", step, np.where(reader.flags(year), np.nan, quantile)
+
+    @property
+    def _error_step(self) -> float:
+        return (self.limits[1] - self.limits[0]) / _ERROR_STEPS
+
+    def _read(self, year: int, tile: Window) -> list[Image]:
+        return [self.arrays[name].read(self.study.scored.index(year), tile) for name in ("change", "expected")]
+
+    def _name(self, year: int, tile: Window) -> str:
+        return f"{year}.{self.study.grid.tile_index(tile)}.npz"
+
+    def _cell_of_pixels(self, tile: Window) -> NDArray[np.int64]:
+        """Each pixel's cell, counted along the rows of the tile's cells."""
+        cells, side = self.circle.cells(tile), self.circle.side
+        rows, cols = np.ogrid[tile.row : tile.row + tile.height, tile.col : tile.col + tile.width]
+        return np.asarray((rows // side - cells.row) * cells.width + (cols // side - cells.col))
+
+    def _keys(self, reader: Reader, year: int) -> tuple[Image, NDArray[np.int32]]:
+        """The land types present, and each pixel's place among their bins of cover, or -1."""
+        cover, types, (low, high) = reader.cover(year), reader.land_types(year), self.limits
+        present = np.unique(types[~np.isnan(types)])
+        bins = np.floor((cover - low) * (BINS / (high - low))).clip(0, BINS - 1)
+        keys = np.searchsorted(present, types) * BINS + bins
+        return present, np.where(np.isnan(cover) | np.isnan(types), -1, keys).astype(np.int32)
+
+    def _summaries(self, year: int, tiles: Sequence[Window]) -> Summaries:
+        """Each tile's summary, with the window of its cells."""
+        files = self.folder.read_all([self._name(year, tile) for tile in tiles])
+        if None in files:
+            raise ReadError(f"{self.folder} was emptied during the run. Run it again.")
+        return [
+            (self.circle.cells(tile), dict(np.load(io.BytesIO(data or b""))))
+            for tile, data in zip(tiles, files, strict=True)
+        ]
+
+    def _swing(self, tile: Window, summaries: Summaries) -> Image:
+        cells = self.circle.cells(tile)
+        around = self.circle.around(cells)
+        totals = np.zeros((2, *around.shape))
+        for theirs, summary in summaries:
+            shared = theirs & around
+            totals[shared.inside(around)] += summary["totals"][shared.inside(theirs)]
+        total, count = self.circle.sums(totals, cells)
+        swing = np.where(count >= _FEWEST_PIXELS, self._error_step * total / np.maximum(count, 1), np.nan)
+        return swing.astype(np.float32).take(self._cell_of_pixels(tile))
+
+    def _regional(self, reader: Reader, year: int, tile: Window, summaries: Summaries) -> Image:
+        cells, side, (types, keys) = self.circle.cells(tile), self.circle.side, self._keys(reader, year)
+        around = self.circle.around(cells)
+        # The kernel finds how many land types there are from the keys.
+        types = types[: keys.max() // BINS + 1]
+        found = np.concatenate([_entries(theirs, summary, around, types) for theirs, summary in summaries], axis=1)
+        found = found[:, np.argsort(found[0], kind="stable")]
+        edges = np.arange(around.height)[:, None] * around.width + np.arange(around.width + 1)
+        corner = tile.row - around.row * side, tile.col - around.col * side
+        starts, entries = np.searchsorted(found[0], edges), np.ascontiguousarray(found[1:].T)
+        return neighbour_percentiles(keys, corner, side, self.circle.reach(cells), starts, entries, _FEWEST_PIXELS)
+
+
+def _entries(cells: Window, summary: Summary, around: Window, types: Image) -> NDArray[np.int32]:
+    """A summary's (cell, key, count) entries that lie in `around` and are of these types, renumbered for both."""
+    places = np.full(cells.shape, -1, np.int32)
+    shared = cells & around
+    places[shared.inside(cells)] = np.arange(around.size).reshape(around.shape)[shared.inside(around)]
+    kinds = np.where(np.isin(summary["types"], types), np.searchsorted(types, summary["types"]), -1)
+    renumbered = (kinds[:, None] * BINS + np.arange(BINS)).astype(np.int32)
+    cell, key, count = summary["histograms"]
+    cell, key = places.take(cell), renumbered.take(key)
+    wanted = (cell >= 0) & (key >= 0)
+    return np.stack([cell[wanted], key[wanted], count[wanted]])
