@@ -60,6 +60,7 @@ def test_the_table_is_found_on_a_later_worksheet(tmp_path):
         (CLEAN.replace("Area ha", "Area"), "no column 'area_ha'. .*It has: Plot, Area, Date"),
         (CLEAN.replace("Area ha", "plot"), "2 columns called 'plot'"),
         ("Plot,Date\n", "no rows"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", "neither text nor an .xlsx"),
         ("", "holds no table"),
         (b"PK\x03\x04 cut short", "not an Excel workbook"),
     ],

@@ -22,6 +22,7 @@ LARGEST = 200_000_000
 Rows = dict[int, list[str]]
 """Cells as text, by the number of their row in the file."""
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN = 50
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "."}
 _NUMBER = {
@@ -155,8 +156,10 @@ def _delimited(data: bytes, href: str) -> Iterator[Rows]:
     """The text, split at each separator in turn."""
     from charset_normalizer import from_bytes
 
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    # The first encoding that fits, not the likeliest: by its statistics, CÔTÉ in UTF-8 passes for Windows text.
+    fitting = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"))
+    text = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if text is None or "\0" in str(text):
         raise InputError(f"{href} is neither text nor an .xlsx workbook. Save it as .xlsx, or as CSV in UTF-8.")
     for separator in ",;\t|":
         lines = io.StringIO(str(text), newline="")
