@@ -1,0 +1,78 @@
+"""The change stage on the MapBiomas maps (set COVERCUBE_SAMPLES), beside only reading them."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import yaml
+
+import covercube
+from benchmarks.measure import SCRATCH, command, measure, table
+
+YEARS = [2013, 2016, 2019, 2022]
+CODES = [3, 4, 6, 11, 12, 15, 24, 30, 33, 41]
+FOLDER = SCRATCH / "change"
+
+
+def read(path: Path) -> None:
+    with rasterio.open(path) as file:
+        file.read(1)
+
+
+def repeated(maps: list[Path], times: int) -> list[Path]:
+    """The maps, each stacked so many times from north to south, in their own format."""
+    copies = [FOLDER / f"x{times}" / path.name for path in maps]
+    for path, copy in zip(maps, copies, strict=True):
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with rasterio.open(path) as file:
+                profile, values = {**file.profile, "height": file.height * times}, file.read()
+            with rasterio.open(copy, "w", **profile) as file:
+                file.write(np.tile(values, (1, times, 1)))
+    return copies
+
+
+def compare(name: str, maps: list[Path]) -> dict:
+    files = str(maps[0]).replace("2013.tif", "{time:%Y}.tif")
+    recipe = {
+        "output": str(FOLDER / "out"),
+        "time": {"periods": YEARS},
+        "sources": {"maps": {"files": files, "bands": {"cover": {"classes": {code: str(code) for code in CODES}}}}},
+        "layers": {"cover": "maps.cover"},
+        "change": {"of": "cover"},
+    }
+
+    def from_files() -> None:
+        shutil.rmtree(FOLDER / "out", ignore_errors=True)
+        covercube.change(recipe)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        reading = measure(lambda: list(pool.map(read, maps)), 3).wall
+    whole, stage = measure(from_files, 3).wall, measure(lambda: covercube.change(recipe, overwrite=True), 3).wall
+    shutil.rmtree(FOLDER / "out")
+    (FOLDER / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+    typed, again = (command("change", FOLDER / "recipe.yaml") for _ in range(2))
+    return {
+        "maps": name,
+        "reading s": reading,
+        "change s": stage,
+        "ratio": stage / reading,
+        "cube and change s": whole,
+        "their ratio": whole / reading,
+        "command s": typed.wall,
+        "peak MB": round(typed.megabytes),
+        "nothing new s": again.wall,
+    }
+
+
+def main() -> None:
+    if not os.environ.get("COVERCUBE_SAMPLES"):
+        print("Skipped: set COVERCUBE_SAMPLES to the folder of real sample data.")
+        return
+    maps = [
+        Path(os.environ["COVERCUBE_SAMPLES"]).resolve() / f"mapbiomas-maroaga/MapBiomas_8_{year}.tif" for year in YEARS
+    ]
+    table("Change", [compare("MapBiomas", maps), compare("ten times the area", repeated(maps, 10))])

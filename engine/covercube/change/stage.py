@@ -1,0 +1,146 @@
+"""The change stage: areas, transitions and changes in a series of class maps."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from covercube.change import layers
+from covercube.change.section import Change
+from covercube.core.digest import fingerprint
+from covercube.core.errors import InputError, choices
+from covercube.core.location import Location
+from covercube.job import Job, Outcome
+from covercube.store import Array, Layout, Piece, Published
+
+_BY_PLACE = ("areas", "transitions", "net_change", "directions")
+_ROWS_SHOWN = 30
+
+
+def run(job: Job, section: Change) -> Outcome:
+    """Map how often, when and which way each pixel changed, and tabulate it for the area and each zone."""
+    source, maps = _open_maps(job, section.of)
+    ranks, by = _ranks(maps, section), _period(source, section)
+    zones = job.zones.read(source.grid.crs) if job.zones else None
+    content = [section.definition(), source.token([maps.variable.name]), source.periods, maps.variable.classes]
+    inputs = fingerprint(
+        content, source.grid.to_json(), zones is not None and zones.to_wkb(hex=True).to_numpy().tolist()
+    )
+    store, metrics, computed = job.find("change"), job.read_metrics("change"), 0
+    current = store and metrics and metrics["inputs"] == inputs and all(f.exists() for f in _files(job, metrics))
+    if job.overwrite or metrics is None or not current:
+        tables = _tabulate(job, source, maps, section, ranks, by, zones)
+        store, computed = _map_changes(job, source, maps, section, ranks, fingerprint(content))
+        metrics = _report(job, source, tables, inputs)
+        computed += len(source.tiles)
+    shown = {title: rows for title, rows in metrics["tables"].items() if 0 < len(rows) <= _ROWS_SHOWN}
+    return Outcome("change", metrics["summary"], computed, store, shown, _files(job, metrics))
+
+
+def _files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
+    return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
+
+
+def _open_maps(job: Job, name: str) -> tuple[Published, Array]:
+    """`classes` is the classify stage's map, unless only the cube has a layer of that name."""
+    source = job.open("classes" if name == "classes" and job.find("classes") else "cube")
+    if name == "classes" and name not in source.variables:
+        raise InputError("change.of: there are no maps. Add a `classify` section, or name a class layer of the cube.")
+    variable = source.variable(name, "change.of")
+    if not variable.categorical:
+        raise InputError(
+            f"change.of: '{name}' holds measurements, not classes. Give its band `classes: {{1: Forest, ...}}`, "
+            "or `categorical: true`."
+        )
+    if variable.static or len(source.periods) < 2:
+        raise InputError(f"change.of: '{name}' is one map, and change needs two or more. Add periods to `time`.")
+    return source, source.array(name)
+
+
+def _ranks(maps: Array, section: Change) -> dict[int, int]:
+    """Each ordered class's rank by its code, from 0 for the best condition."""
+    classes, ranks = maps.variable.classes, dict[int, int]()
+    named = {name.casefold(): code for code, name in classes.items()}
+    for rank, given in enumerate(section.order):
+        code = named.get(given.casefold(), int(given) if given.removeprefix("-").isdecimal() else None)
+        if code is None or (classes and code not in classes):
+            raise InputError(f"change.order: the maps have no class '{given}'. {choices(given, classes.values())}")
+        if ranks.setdefault(code, rank) != rank:
+            raise InputError(f"change.order lists '{given}' twice.")
+    return ranks
+
+
+def _period(source: Published, section: Change) -> int | None:
+    if section.by is None:
+        return None
+    for step, period in enumerate(source.periods):
+        if section.by.start <= period.start < section.by.end:
+            return step
+    raise InputError(f"change.by: no map starts in {section.by}. They run {source.periods[0]} to {source.periods[-1]}.")
+
+
+def _map_changes(
+    job: Job, source: Published, maps: Array, section: Change, ranks: dict[int, int], inputs: str
+) -> tuple[Published, int]:
+    from covercube.change.histories import MapChanges
+
+    variables, days = layers.variables(source.periods, inputs), layers.days(source.periods)
+    layout = Layout(source.grid, source.tiles, (), variables, simulated=source.layout.simulated)
+    draft = job.draft("change", layout, summary=True)
+
+    def plan() -> Iterator[Piece]:
+        for tile in source.tiles:
+            task = MapChanges(maps, days, ranks, section.categories, variables, tile)
+            yield Piece([variable.name for variable in variables], [0], tile, inputs, task)
+
+    draft.build(job.runner, plan, "change")
+    return job.publish(draft), draft.computed
+
+
+def _tabulate(
+    job: Job, source: Published, maps: Array, section: Change, ranks: dict[int, int], by: int | None, zones: Any
+) -> dict[str, Any]:
+    from covercube.change.histories import Tally
+    from covercube.change.tables import Tables, add_up, period_pairs
+
+    touching, outlines, periods = {}, np.empty(0), len(source.periods)
+    if zones is not None:
+        from covercube.core.weights import zones_by_tile
+
+        outlines = zones.geometry.to_numpy()
+        touching = dict(zones_by_tile(outlines, source.grid, source.tiles))
+        if not touching:
+            raise InputError("zones: none of them overlaps the maps. Check their CRS, and the recipe's `area`.")
+    inside = ((tile, touching.get(tile, np.empty(0, np.intp))) for tile in source.tiles)
+    tasks = (Tally(maps, periods, period_pairs(periods), by, tile, some, outlines[some]) for tile, some in inside)
+    pairs, stability = add_up(tally for _, tally in job.runner.run(tasks, "tally", len(source.tiles)))
+    if stability.empty:
+        raise InputError(f"change.of: no pixel of '{section.of}' has a class in two periods. Check `time` and `area`.")
+    names = {int(code): str(code) for code in pairs["from"].unique()} | maps.variable.classes
+    places = None if zones is None else zones.drop(columns="geometry")
+    return Tables(source.periods, names, ranks, section.categories, places).of(pairs, stability)
+
+
+def _report(job: Job, source: Published, tables: dict[str, Any], inputs: str) -> dict[str, Any]:
+    """Write the tables, and then the metrics that vouch for them."""
+    for name, table in tables.items():
+        job.write_table(name, table)
+    for name in {f"{prefix}{name}" for name in _BY_PLACE for prefix in ("", "zone_")} - tables.keys():
+        job.remove_table(name)
+    first, last = source.periods[0], source.periods[-1]
+    net, categories = tables["net_change"], tables["change_categories"]
+    overall = net[(net["start"] == first.start) & (net["end"] == last.start)].drop(columns=["start", "end"])
+    metrics = {
+        "summary": f"{len(source.periods)} maps from {first} to {last}; "
+        f"{categories['share'].iloc[1:].sum():.1%} of {categories['hectares'].sum():,.0f} ha changed",
+        "simulated": source.layout.simulated,
+        "tables": {
+            f"Hectares, {first} to {last}": overall.to_dict("records"),
+            "Change categories": categories.to_dict("records"),
+            "Agreement": tables["agreement"].astype({"start": str, "end": str}).to_dict("records"),
+        },
+        "files": list(tables),
+        "inputs": inputs,
+    }
+    job.write_metrics("change", metrics)
+    return metrics

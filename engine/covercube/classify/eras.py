@@ -1,0 +1,122 @@
+"""The periods of the map, and which model maps each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+import fsspec
+import numpy as np
+
+from covercube.classify.features import Stack, find_layers, refuse_too_many
+from covercube.classify.section import Classify, Era
+from covercube.core.digest import checksum, fingerprint
+from covercube.core.errors import InputError
+from covercube.core.location import Location
+from covercube.core.periods import MONTHS, Calendar, Period, Span
+from covercube.store import Published
+
+_STAMPED_BYTES = 1 << 25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An era on the cube. `key` is its place in the recipe; `name` is empty if the recipe has no eras."""
+
+    name: str
+    key: str
+    era: Era
+    stacks: Mapping[Period, Stack]
+    features: list[dict[str, Any]]
+
+    def folder(self, output: Location) -> Location:
+        """Where the era's model is kept."""
+        return output / "models" / (f"classify_{self.name}" if self.name else "classify")
+
+    def period_of(self, day: date) -> Period | None:
+        return next((period for period in self.stacks if day in period), None)
+
+    def period(self, span: Span | None, key: str) -> Period:
+        """The period that starts in the typed year or month, or else the one that holds it."""
+        periods = list(self.stacks)
+        if span is not None:
+            starting = [period for period in periods if span.start <= period.start < span.end]
+            periods = starting or [period for period in periods if span.start in period]
+        if len(periods) == 1:
+            return periods[0]
+        held = f"The map's {next(iter(self.stacks)).step}s run from {min(self.stacks)} to {max(self.stacks)}"
+        if span is None:
+            raise InputError(f"{key}.period is missing: say when these classes were true. {held}.")
+        if periods:
+            raise InputError(
+                f"{key}.period: {span} holds {len(periods)} {periods[0].step}s. Name one, such as {periods[0]}, "
+                "or map whole years with `classify.step: year`."
+            )
+        raise InputError(f"{key}.period: {span} is not mapped. {held}.")
+
+
+def plan_eras(cube: Published, section: Classify) -> list[Plan]:
+    steps, plans = _map_periods(cube, section), list[Plan]()
+    for name, era in (section.eras or {"": section}).items():
+        key = f"classify.eras.{name}" if name else "classify"
+        layers = find_layers(cube, era.features, f"{key}.features")
+        start, end = era.first.start if era.first else date.min, era.last.end if era.last else date.max
+        stacks = {p: Stack(layers, steps[p], section.min_valid) for p in steps if start <= p.start < end}
+        if not stacks:
+            raise InputError(
+                f"{key}: no period starts between `first` and `last`. They run {min(steps)} to {max(steps)}."
+            )
+        for other in (other for other in plans if other.stacks.keys() & stacks.keys()):
+            raise InputError(f"{key} shares periods with {other.key}. Give each era its own `first` and `last`.")
+        features = next(iter(stacks.values())).describe(cube.periods)
+        refuse_too_many(len(features) * (1 + len(era.focal)), f"{key}.features")
+        plans.append(Plan(name, key, era, stacks, features))
+    return sorted(plans, key=lambda plan: min(plan.stacks))
+
+
+def _map_periods(cube: Published, section: Classify) -> dict[Period, tuple[int, ...]]:
+    """Each whole period of the map, with the steps of the cube that make it up."""
+    if not cube.periods:
+        raise InputError(
+            "classify: the cube has no periods. Say when its imagery was taken, as `time: {periods: 2018}`."
+        )
+    first, places = cube.periods[0], {period: step for step, period in enumerate(cube.periods)}
+    count = MONTHS[section.step or first.step] // first.months
+    if section.step in (None, first.step) and section.year_starts in (None, first.start.month):
+        return {period: (step,) for period, step in places.items()}
+    if count < 2 or section.step is None:
+        raise InputError(f"classify.step must be longer than the cube's, which is a {first.step}.")
+    calendar = Calendar(section.step, section.year_starts or first.start.month, first.start.year)
+    periods = calendar.within(first.start, cube.periods[-1].end)
+    parts = {period: [Period(period.start, first.months).shift(n) for n in range(count)] for period in periods}
+    whole = {p: tuple(places[part] for part in some) for p, some in parts.items() if places.keys() >= set(some)}
+    if not whole:
+        raise InputError(
+            f"classify.step: the cube's {first.step}s, from {first} to {cube.periods[-1].end - timedelta(1):%Y-%m}, "
+            f"make no whole {section.step}. Lengthen `time`, or set `classify.year_starts` to a month that starts one."
+        )
+    return whole
+
+
+def identity(settings: Any) -> Any:
+    """A definition with each file named by its contents, so that it survives a move but not an edit."""
+    if not isinstance(settings, dict):
+        return settings
+    files = {key for key in ("path", "weights") if isinstance(settings.get(key), str) and "/" in settings[key]}
+    return {key: _stamp(value) if key in files else identity(value) for key, value in settings.items()}
+
+
+def _stamp(href: str) -> str:
+    """A digest of a file's size and of both its ends, which for most files is all of it."""
+    parts: list[object] = []
+    for name in (href, f"{href[:-4]}.dbf") if href.endswith(".shp") else (href,):
+        try:
+            with fsspec.open(name, expand=False) as file:
+                head, size = file.read(_STAMPED_BYTES), file.seek(0, 2)
+                file.seek(max(len(head), size - _STAMPED_BYTES))
+                parts += size, checksum(np.frombuffer(head + file.read(), np.uint8))
+        except (FileNotFoundError, IsADirectoryError):
+            raise InputError(
+                f"classify: there is no file {name}. Relative paths start at the recipe's folder."
+            ) from None
+    return fingerprint(parts)

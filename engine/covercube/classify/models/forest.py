@@ -1,0 +1,54 @@
+"""A random forest, with a search over its size and depth."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covercube.classify.models.base import Course, Examples, Fitted
+from covercube.learn.files import ModelFile
+from covercube.learn.trees import Trees, load_trees
+
+
+def fit(course: Course) -> Fitted:
+    """One forest is grown. A smaller one is its first trees, and a shallower one is those trees cut short."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    settings = course.settings.forest
+    forest = RandomForestClassifier(
+        max(settings.trees),
+        max_depth=max(settings.depth),
+        class_weight="balanced" if settings.balanced else None,
+        n_jobs=course.threads or -1,
+        random_state=course.settings.seed,
+    ).fit(course.training.values.T, course.training.classes)
+    trees = [estimator.tree_ for estimator in forest.estimators_]
+    search = list(_search(trees, settings.trees, settings.depth, course.validation, course.outputs))
+    best = max(search, key=lambda trial: (trial["overall"], -trial["brier"]))
+    forest.estimators_ = forest.estimators_[: best["trees"]]
+    for tree in trees:
+        tree.children_left[tree.compute_node_depths() > best["depth"]] = -1
+    return Fitted(Trees.of(forest).arrays(), {"trees": best["trees"], "depth": best["depth"]}, {"search": search})
+
+
+def predict(model: ModelFile, values: NDArray[np.float32]) -> NDArray[Any]:
+    return load_trees(model).predict(values)
+
+
+def _search(
+    trees: Sequence[Any], sizes: Sequence[int], depths: Sequence[int], validation: Examples, outputs: int
+) -> Iterator[dict[str, Any]]:
+    values, truth = np.ascontiguousarray(validation.values.T), np.eye(outputs)[validation.classes]
+    votes = {depth: np.zeros(truth.shape) for depth in sorted(depths, reverse=True)}
+    for size, tree in enumerate(trees, 1):
+        nodes, levels, parents = tree.apply(values), tree.compute_node_depths() - 1, np.zeros(tree.node_count, np.intp)
+        splits = np.flatnonzero(tree.children_left >= 0)
+        parents[tree.children_left[splits]] = parents[tree.children_right[splits]] = splits
+        for depth, total in votes.items():
+            while (deeper := levels[nodes] > depth).any():
+                nodes[deeper] = parents[nodes[deeper]]
+            total += tree.value[nodes, 0]
+            if size in sizes:
+                overall, brier = np.mean(total.argmax(1) == validation.classes), ((total / size - truth) ** 2).sum(1)
+                yield {"trees": size, "depth": depth, "overall": float(overall), "brier": float(brier.mean())}

@@ -1,0 +1,66 @@
+"""What the classify stage writes and says of its map."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from covercube.core.location import Location
+from covercube.job import Job, Outcome
+from covercube.store import Published
+
+_SHOWN = {
+    "models": "Models",
+    "accuracy": "Accuracy",
+    "class_accuracy": "Accuracy by class",
+    "adjusted_areas": "Error-adjusted areas",
+}
+_TABLES = (*_SHOWN, "confusion", "class_statistics")
+_ROWS_SHOWN = 30
+
+
+def write_report(job: Job, store: Published, rows: Sequence[tuple[str, dict[str, Any]]], inputs: str) -> dict[str, Any]:
+    """Write the tables, and then the metrics that vouch for them. Each row comes with the name of its table."""
+    import pandas as pd
+
+    tables = {name: [row for table, row in rows if table == name] for name in _TABLES}
+    for name, table in tables.items():
+        if table:
+            job.write_table(name, pd.DataFrame(table))
+        else:
+            job.remove_table(name)
+    metrics = {
+        "summary": _summary(store, tables["models"], tables["accuracy"]),
+        "simulated": store.layout.simulated,
+        **{name: tables[name] for name in _SHOWN},
+        "files": [name for name, table in tables.items() if table],
+        "inputs": inputs,
+    }
+    job.write_metrics("classify", metrics)
+    return metrics
+
+
+def outcome(job: Job, store: Published, computed: int, metrics: dict[str, Any]) -> Outcome:
+    tables = {title: metrics[name] for name, title in _SHOWN.items() if 0 < len(metrics[name]) <= _ROWS_SHOWN}
+    return Outcome("classify", metrics["summary"], computed, store, tables, files(job, metrics))
+
+
+def files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
+    return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
+
+
+def _summary(store: Published, models: Sequence[dict[str, Any]], accuracy: Sequence[dict[str, Any]]) -> str:
+    periods, classes = store.periods, store.variable("classes").classes
+    span = f"{len(periods)} {periods[0].step}s, {periods[0]} to {periods[-1]}" if periods[1:] else str(periods[0])
+    parts = [f"{len(classes)} classes in {span}"]
+    tests = (row for row in accuracy if row["against"] == "test labels")
+    for used, test in zip((row for row in models if row["used"]), tests, strict=True):
+        era = f"{used['era']}: " if "era" in used else ""
+        parts.append(
+            f"{era}{used['model']} is {test['overall']:.1%} right on the test labels, kappa {test['kappa']:.2f}"
+        )
+        if used["split"] == "random":
+            honest = next(row for row in models if row["split"] == "blocks" and row.get("era") == used.get("era"))
+            gain = 100 * (used["test_overall"] - honest["test_overall"])
+            parts.append(
+                f"the random split adds {gain:.1f} points to the {honest['test_overall']:.1%} of spatial blocks"
+            )
+    return "; ".join(parts)
