@@ -1,6 +1,8 @@
 """Seasonal composites beside odc-stac and odc-algo, on two threads, with the outputs compared."""
 
 import shutil
+import time
+import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,13 +22,12 @@ from benchmarks.measure import SCRATCH, Cost, command, measure, table
 from benchmarks.workload import ALBERS, BANDS, recipe, saved, scenes
 
 THREADS = 2
-PEER = SCRATCH / "peer.zarr"
 SCALE, OFFSET = 2.75e-5, -0.2
 
 
 def ours(catalog: Path, reduce: str, **changes: object) -> xr.Dataset:
-    shutil.rmtree(SCRATCH / "cube", ignore_errors=True)
-    return covercube.cube(recipe(catalog, reduce, **changes), workers=THREADS).store.dataset()
+    output = SCRATCH / "cubes" / uuid.uuid4().hex
+    return covercube.cube(recipe(catalog, reduce, output=str(output), **changes), workers=THREADS).store.dataset()
 
 
 def load(catalog: Path, like: xr.Dataset, chunks: dict[str, int]) -> tuple[xr.Dataset, xr.DataArray]:
@@ -76,7 +77,7 @@ def odc_geomedian(catalog: Path, like: xr.Dataset) -> None:
 
 def write(composite: xr.Dataset) -> None:
     with dask.config.set(scheduler="threads", num_workers=THREADS), warnings.catch_warnings(action="ignore"):
-        composite.drop_encoding().to_zarr(PEER, mode="w")
+        composite.drop_encoding().to_zarr(SCRATCH / "cubes" / f"peer-{time.time_ns()}")
 
 
 def decode(catalog: Path) -> None:
@@ -90,7 +91,7 @@ def decode(catalog: Path) -> None:
 
 def agreement(cube: xr.Dataset, tolerance: float) -> float:
     """The share of values that are equal in the peer's output, or missing in both."""
-    peer, shares = xr.open_zarr(PEER, mask_and_scale=False), []
+    peer, shares = xr.open_zarr(max((SCRATCH / "cubes").glob("peer-*")), mask_and_scale=False), []
     for ours_name, peer_name in BANDS.items():
         theirs = peer[peer_name].values
         theirs = theirs if theirs.dtype.kind == "f" else np.where(theirs == 0, np.nan, theirs * SCALE + OFFSET)
@@ -111,7 +112,7 @@ def compare(
         rows.append(
             {"": name, **theirs.columns(), "times slower": theirs.wall / cost.wall, "same values": f"{same:.2%}"}
         )
-    shutil.rmtree(SCRATCH / "cube")
+    shutil.rmtree(SCRATCH / "cubes")
     typed = command("cube", saved(recipe(catalog, reduce, **changes)), "--workers", THREADS)
     # Calls in this process share its memory, so only the command's peak means anything.
     return [*({**row, "peak MB": ""} for row in rows), {"": "`covercube cube`, with imports", **typed.columns()}]

@@ -34,7 +34,7 @@ def scenes(shape: tuple[int, int] = (2048, 2048), seasons: int = 2, seed: int = 
 
 def recipe(catalog: Path | str, reduce: str = "median", **changes: object) -> dict[str, object]:
     return {
-        "output": str(SCRATCH / "cube"),
+        "output": str(SCRATCH / "cubes" / "cube"),
         "sources": {"landsat": {"use": "pc-landsat", "stac": {"url": str(catalog)}, "access": None}},
         "layers": {"sr": {"from": "landsat", "reduce": reduce}},
         **changes,

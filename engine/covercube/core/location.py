@@ -108,6 +108,11 @@ class Location:
             else:
                 os.unlink(self.url)
 
+    def sweep(self) -> None:
+        """Delete what a killed process had half written in this folder. Only its sole writer may call this."""
+        for draft in Path(self.url).rglob("*.????????.partial") if self.local else ():
+            draft.unlink(missing_ok=True)
+
     def _write_beside(self, data: bytes) -> Path:
         draft = Path(f"{self.url}.{uuid.uuid4().hex[:8]}.partial")
         draft.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,8 @@
 """Coordinates from one CRS to another. Parsing a CRS and finding a route are slow, so both are cached."""
 
-from functools import lru_cache
+import re
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from pyproj.exceptions import ProjError
 
 from covercube.core.errors import InputError
 from covercube.core.grid import Grid
+from covercube.core.threads import shared_pool
 
 LONLAT = "EPSG:4326"
 
@@ -19,6 +22,16 @@ LONLAT = "EPSG:4326"
 @lru_cache(maxsize=256)
 def parse_crs(text: str) -> CRS:
     return CRS(text)
+
+
+@lru_cache(maxsize=256)
+def short_name(crs: str) -> str:
+    """The EPSG code in place of WKT that claims to be that CRS and is."""
+    claim = re.search(r'(?:AUTHORITY|ID)\["EPSG","?(\d+)"?\]\]\s*$', crs)
+    with suppress(ProjError):
+        if claim and same_crs(crs, f"EPSG:{claim[1]}"):
+            return f"EPSG:{claim[1]}"
+    return crs
 
 
 @lru_cache(maxsize=256)
@@ -40,11 +53,16 @@ def _route(source: str, target: str) -> Transformer:
         raise InputError("There is no way from the CRS '{}' to '{}'. Set the right `crs`.".format(*names)) from None
 
 
+def _transform(source: str, target: str, x: Any, y: Any) -> Any:
+    # pyproj searches for a route again in each thread that uses it, at up to a tenth of a second a time.
+    return shared_pool("projection", 1).submit(lambda: _route(source, target).transform(x, y)).result()
+
+
 def carry(x: NDArray[Any], y: NDArray[Any], source: str, target: str) -> tuple[NDArray[Any], NDArray[Any]]:
     """Points in the target CRS, x first. Those that it cannot show are NaN."""
     if same_crs(source, target):
         return x, y
-    x, y = _route(source, target).transform(x, y)
+    x, y = _transform(source, target, x, y)
     shown = np.isfinite(x) & np.isfinite(y)
     return np.where(shown, x, np.nan), np.where(shown, y, np.nan)
 
@@ -68,4 +86,4 @@ def project(geometry: Any, source: str, target: str) -> Any:
         return geometry
     west, south, east, north = geometry.bounds
     dense = geometry.segmentize(max(east - west, north - south) / 64 or 1)
-    return shapely.transform(dense, _route(source, target).transform, interleaved=False)
+    return shapely.transform(dense, partial(_transform, source, target), interleaved=False)

@@ -1,11 +1,14 @@
 """Vector files, as people save them, read into valid two-dimensional geometries."""
 
 import io
+import threading
 from pathlib import Path
 from typing import Any
 
 from covercube.core.errors import InputError
 from covercube.core.location import Location
+
+_burning = threading.Lock()
 
 
 def read_vectors(href: str, *, crs: str | None = None, layer: str | None = None) -> Any:
@@ -46,5 +49,6 @@ def burn(geometries: Any, values: Any, geobox: Any, *, all_touched: bool = False
 
     image = np.full(geobox.shape, np.nan, np.float32)
     if len(geometries):
-        rasterize(zip(geometries, values, strict=True), out=image, transform=geobox.affine, all_touched=all_touched)
+        with _burning:  # rasterio hides a warning of its own in a way that two threads can undo
+            rasterize(zip(geometries, values, strict=True), out=image, transform=geobox.affine, all_touched=all_touched)
     return image

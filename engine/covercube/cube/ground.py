@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from covercube.core.errors import InputError
 from covercube.core.grid import Grid, Window
-from covercube.core.projection import LONLAT, in_degrees, locate, parse_crs, project, same_crs
+from covercube.core.projection import LONLAT, in_degrees, locate, project, same_crs
 from covercube.core.vectors import burn
 from covercube.cube.section import Cube
 from covercube.sources.discovery import Feed
@@ -56,7 +56,8 @@ def search_bounds(cube: Cube) -> Bounds | None:
         return None
     area = cube.area.geometry(LONLAT)
     west, south, east, north = area.bounds
-    if east - west > 180 and not area.intersects(shapely.box(-1, -90, 1, 90)) and west < -170 and 170 < east <= 180:
+    split = west < -170 and east > 170 and not area.intersects(shapely.box(-1, -90, 1, 90))
+    if split or west < 180 < east < west + 180:
         raise InputError("area: it crosses the antimeridian. Make one cube for each side of 180 degrees.")
     if cube.area.bounds and cube.grid.crs:
         west, south, east, north = project(cube.area.geometry(cube.grid.crs).envelope, cube.grid.crs, LONLAT).bounds
@@ -105,9 +106,13 @@ def _grid(cube: Cube, feeds: Sequence[Feed]) -> Grid:
     order = list(cube.sources)
     model = min(found, key=lambda feed: (not feed.local, order.index(feed.name)), default=None)
     lattice, settings = model.lattice if model else None, cube.grid
-    crs = settings.crs or (lattice and _short_name(lattice.crs))
+    crs = settings.crs or (lattice and lattice.crs)
     if not crs or not (model or (cube.area and settings.resolution)):
-        raise InputError("No source has a scene to take the grid from. Give `area`, `grid.crs` and `grid.resolution`.")
+        raise InputError(
+            f"'{feeds[0].name}' has no scene for this area and these dates. Check `area`, `time` and the source's filters."
+            if feeds
+            else "No source gives a grid. Give `area`, `grid.crs` and `grid.resolution`."
+        )
     if settings.resolution and in_degrees(crs) and settings.resolution > 20:
         raise InputError(
             f"grid.resolution: {settings.resolution:g} would be degrees in this CRS. Give a projected `grid.crs`."
@@ -122,13 +127,6 @@ def _grid(cube: Cube, feeds: Sequence[Feed]) -> Grid:
     col, row = math.floor(left + _HAIR), math.floor(top + _HAIR)
     shape = max(1, math.ceil(bottom - _HAIR) - row), max(1, math.ceil(right - _HAIR) - col)
     return Grid(crs, pixel @ Affine.translation(col, row), shape, settings.tile)
-
-
-def _short_name(crs: str) -> str:
-    authority = (
-        parse_crs(crs).to_authority(min_confidence=100) if "AUTHORITY[" in crs[-40:] or "ID[" in crs[-40:] else None
-    )
-    return ":".join(authority) if authority else crs
 
 
 def _extent(feed: Feed | None, crs: str) -> Bounds:

@@ -5,9 +5,11 @@ from functools import partial
 
 from covercube.cube.derived import Derived
 from covercube.cube.plan import WORK, Plan, make_plan, staging_draft
+from covercube.cube.provenance import scenes_used
 from covercube.cube.section import Cube
 from covercube.cube.survey import shortfall
 from covercube.job import Job, Outcome
+from covercube.sources.blocks import shelf
 from covercube.store import Draft, Piece, Published
 
 
@@ -23,10 +25,13 @@ def run(job: Job, cube: Cube) -> Outcome:
             staged.build(job.runner, partial(group.staged_pieces, staged), group.feeds[0].name)
             staged.compact()
     draft.build(job.runner, partial(_from_sources, plan, draft, stagings), "cube")
+    shelf.clear()
     for layers in plan.rounds:
         draft.build(job.runner, partial(_derived, plan, draft, layers), "derived layers")
     store = job.publish(draft, {"scenes": _observations(plan, job.find("cube"))})
     plan.headers.save()
+    if draft.computed or not (job.output / "tables" / "scenes.csv").exists():
+        job.write_table("scenes", scenes_used(plan, job.output))
     work = f"{draft.computed} tasks run" if draft.computed else "up to date"
     return Outcome("cube", f"{store.extent}; {work}", draft.computed, store, _gaps(plan))
 

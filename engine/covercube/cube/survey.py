@@ -33,7 +33,8 @@ def survey(cube: Cube, output: Location, overwrite: bool) -> Outcome:
         if old and name in old.variables and step < known and not old.variable(name).static
     }
     summary = (
-        f"{width} x {height} pixels on {len(plan.ground.tiles)} of {plan.layout.grid.tile_count} tiles; {tasks:,} tasks would add "
+        f"{width} x {height} pixels on {len(plan.ground.tiles)} of {plan.layout.grid.tile_count} tiles; "
+        f"{tasks:,} tasks would add "
         f"{_spell(periods[known:]) or 'no period'} "
         f"and revise {_spell([periods[step] for step in sorted(revised)]) or 'none'}"
     )

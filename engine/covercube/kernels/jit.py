@@ -16,6 +16,9 @@ def kernel(function: F) -> F:
 
 
 def fast_kernel(function: F) -> F:
-    """As `kernel`, but free to reorder and approximate arithmetic. NaN and infinity keep their meaning."""
+    """As `kernel`, but free to reorder and approximate arithmetic.
+
+    NaN and infinity keep their meaning, but `np.isfinite` is folded to True: test `abs(x) < np.inf` instead.
+    """
     flags = {"reassoc", "contract", "arcp", "afn", "nsz"}
     return cast(F, cast(Any, numba).njit(**_OPTIONS, fastmath=flags)(function))

@@ -101,19 +101,17 @@ def decode(
     values, and one stored value that marks a gap. Whatever is not clear and valid becomes NaN.
     """
     scale, offset, low, high, gap = packing
-    last = first + out.shape[1]
+    last, gathered = first + out.shape[1], np.empty(out.shape[1], stored.dtype)
     for observation in range(out.shape[0]):
         row, seen, line = stored[observation], clear[observation, first:last], out[observation]
         if cells is None:
-            row = row[first:last]
-            for pixel in range(len(line)):
-                line[pixel] = row[pixel]
+            values = row[first:last]
         else:
-            places = cells[first:last]
+            values, places = gathered, cells[first:last]
             for pixel in range(len(line)):
-                line[pixel] = row[np.uint32(places[pixel])]
+                values[pixel] = row[np.uint32(places[pixel])]
         for pixel in range(len(line)):
-            value = line[pixel]
+            value = np.float32(values[pixel])
             valid = seen[pixel] & (value >= low) & (value <= high) & (value != gap)
             line[pixel] = value * scale + offset if valid else np.float32(np.nan)
 

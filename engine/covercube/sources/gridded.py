@@ -1,5 +1,6 @@
 """NetCDF and Zarr grids, read through xarray with their values left as stored."""
 
+import atexit
 import gc
 import os
 import threading
@@ -21,7 +22,7 @@ from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
 from covercube.core.location import is_local
-from covercube.core.projection import LONLAT
+from covercube.core.projection import LONLAT, short_name
 from covercube.sources.access import storage_options
 from covercube.sources.scene import Lattice, Observation
 from covercube.sources.section import Source
@@ -98,7 +99,7 @@ class GridVariable:
             if {"crs_wkt", "spatial_ref", "grid_mapping_name"} & attrs.keys():
                 if attrs.get("grid_mapping_name") == "latitude_longitude" and "crs_wkt" not in attrs:
                     return LONLAT
-                return CRS.from_cf(attrs).to_wkt()
+                return short_name(CRS.from_cf(attrs).to_wkt())
         if self._x.lower().startswith("lon") or "degree" in self._array[self._x].attrs.get("units", ""):
             return LONLAT
         raise InputError(f"{self._what} has no CRS. Give its source a `crs`, such as EPSG:3577.")
@@ -202,6 +203,14 @@ def open_grids(href: str, version: str, source: Source) -> Iterator[Grids]:
                 raise
             return
     yield grids
+
+
+@atexit.register
+def _close_all() -> None:
+    """HDF5 would otherwise close them after Python has gone, and crash calling back into it."""
+    with _lock:
+        while _open:
+            _open.popitem()[1].close()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from affine import Affine
 from covercube.core.errors import InputError, choices
 from covercube.core.location import is_local
 from covercube.core.progress import log
-from covercube.core.projection import LONLAT
+from covercube.core.projection import LONLAT, short_name
 from covercube.sources.listing import local_version
 from covercube.sources.scene import TIMELESS, Asset, Extent, Lattice, Observation, Scene, mask_key
 from covercube.sources.section import AssetKey, Source
@@ -167,7 +167,7 @@ def _lattice(fields: dict[str, Any], crs: str | None) -> Lattice | None:
     if not (crs and fields.get("proj:transform") and fields.get("proj:shape")):
         return None
     height, width = fields["proj:shape"]
-    return Lattice(sys.intern(crs), Affine(*fields["proj:transform"][:6]), (height, width))
+    return Lattice(short_name(crs), Affine(*fields["proj:transform"][:6]), (height, width))
 
 
 def _extent(item: Item, lattice: Lattice | None) -> Extent:

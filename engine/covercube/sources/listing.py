@@ -3,7 +3,6 @@
 import glob
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.core.location import is_local
 from covercube.core.periods import Span
+from covercube.core.threads import shared_pool
 from covercube.sources import access
 from covercube.sources.patterns import Pattern
 from covercube.sources.section import Source
@@ -22,15 +22,12 @@ from covercube.sources.timing import parse_every
 T = TypeVar("T")
 U = TypeVar("U")
 
+_REQUESTS = 16
 _SIDECARS = (".aux.xml", ".ovr", ".msk", ".tfw", ".prj", ".hdr")
 
 
-def concurrently(function: Callable[[T], U], items: Iterable[T], threads: int = 16) -> list[U]:
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            return list(pool.map(function, items))
-        finally:
-            pool.shutdown(cancel_futures=True)
+def concurrently(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    return list(shared_pool("discovery", _REQUESTS).map(function, items))
 
 
 def find(pattern: Pattern, source: Source, span: Span, where: str) -> dict[str, str]:
@@ -84,7 +81,7 @@ def web() -> Any:
 
     session = requests.Session()
     for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=16))
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_REQUESTS))
     return session
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from rasterio.session import DummySession
 
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
+from covercube.core.projection import short_name
 from covercube.sources.access import gdal_options, s3_keys, signed
 from covercube.sources.scene import Asset, Lattice
 from covercube.sources.section import Source
@@ -49,16 +51,16 @@ class GdalRaster:
     def __init__(self, dataset: Any, href: str, crs: str | None) -> None:
         self.dataset, self._href, self._crs = dataset, href, crs
 
-    @property
+    @cached_property
     def lattice(self) -> Lattice:
         dataset = self.dataset
         if dataset.count == 0:
             raise InputError(f"{self._href} holds named variables, not bands. List it under `grids`, not `files`.")
         if dataset.transform.is_identity:
             raise InputError(f"{self._href} is not georeferenced. Save it as a GeoTIFF with its position.")
-        if not (self._crs or dataset.crs):
+        if not (self._crs or dataset.crs is not None):
             raise InputError(f"{self._href} has no CRS. Give its source a `crs`, such as EPSG:3577.")
-        return Lattice(self._crs or dataset.crs.to_wkt(), dataset.transform, dataset.shape)
+        return Lattice(self._crs or short_name(dataset.crs.to_wkt()), dataset.transform, dataset.shape)
 
     @property
     def block(self) -> tuple[int, int]:

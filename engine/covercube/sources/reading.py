@@ -1,11 +1,9 @@
 """Reads a scene onto a window of the grid: its masks first, then only the blocks that they leave in use."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import groupby
+from functools import partial
 from operator import call
 from typing import Any
 
@@ -13,19 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covercube.core.errors import InputError
-from covercube.core.grid import Window
 from covercube.core.location import is_local
+from covercube.core.threads import shared_pool
 from covercube.kernels import sampling
 from covercube.sources.access import patiently
+from covercube.sources.blocks import Wanted, read_window
 from covercube.sources.masks import clear_cells
 from covercube.sources.placing import Placement, Placer, copies
 from covercube.sources.rasters import Raster, open_asset
-from covercube.sources.scene import Asset, Scene, mask_key
+from covercube.sources.scene import Asset, Lattice, Scene, mask_key
 from covercube.sources.section import Band, Mask, Source
 
 Flags = NDArray[np.bool_]
 
-_REQUESTS = 64
+_REQUESTS = 64  # remote reads mostly wait, so many go at once
 _LARGEST = 9e36  # NetCDF's default fill and the float minimum that GIS use as nodata both lie beyond
 
 
@@ -52,7 +51,7 @@ def read_scenes(
 ) -> list[dict[str, Patch]]:
     """The named stored bands of each scene, at the `wanted` pixels. A scene with nothing clear gives none."""
     remote = any(not is_local(asset.href) for scene in scenes for asset in scene.assets.values())
-    each: Any = _pool().map if remote else map
+    each: Any = shared_pool("read", _REQUESTS).map if remote else map
     readers = [_Reader(scene, sources[scene.source], placer, wanted) for scene in scenes]
     # `each` starts on a scene's bands as soon as its masks, and those of the scenes before it, are in.
     reads = (
@@ -73,18 +72,15 @@ def _by_file(scene: Scene, bands: Sequence[str]) -> list[list[str]]:
     return list(files.values())
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    """Remote reads mostly wait, so many go at once. The threads keep their connections between tasks."""
-    return ThreadPoolExecutor(_REQUESTS, "covercube-read")
-
-
 class _Reader:
+    """A scene's bands mostly lie on one lattice, so what depends only on that is worked out once."""
+
     def __init__(self, scene: Scene, source: Source, placer: Placer, wanted: Flags) -> None:
         self.scene, self._source, self._placer = scene, source, placer
         self.patches: dict[str, Patch] = {}
         self._clear = np.repeat(wanted.reshape(1, -1), len(scene.observations), axis=0)
-        self._blocks: dict[tuple[Window, tuple[int, int], int], list[Window]] = {}
+        self._wanted: dict[tuple[Lattice, tuple[int, int]], Wanted] = {}
+        self._held: dict[Lattice, tuple[Flags | None, Flags]] = {}
 
     def apply_masks(self) -> bool:
         """True if any pixel is left."""
@@ -92,6 +88,7 @@ class _Reader:
             if self._clear.any():
                 asset = self.scene.assets[mask_key(index)]
                 self._clear &= patiently(asset.href, self._source.access, partial(self._mask, asset, mask))
+                self._wanted.clear()
         return bool(self._clear.any())
 
     def read_file(self, names: list[str]) -> None:
@@ -110,74 +107,45 @@ class _Reader:
     def _mask(self, asset: Asset, mask: Mask) -> Flags:
         with open_asset(asset, self._source) as raster:
             planes, placement = self._planes(mask.index), self._placer.place(raster.lattice)
-            window = placement.window.pad(mask.buffer)
-            parts = [window] if mask.buffer else self._rectangles(raster, placement)
-            stored, held = _read(raster, planes, window, parts)
+            window, blocks = placement.window.pad(mask.buffer), None if mask.buffer else self._blocks(raster, placement)
+            stored, held = read_window(raster, asset, planes, window, blocks)
             nodata: tuple[float, ...] = mask.nodata or (*raster.nodata(planes[0]), *asset.nodata)
         return _onto(clear_cells(stored, mask, nodata, held)[placement.window.inside(window)], placement)
 
     def _band(self, raster: Raster, name: str) -> Patch:
         band, asset = self._source.bands[name], self.scene.assets[name]
         planes, placement = self._planes(band.index), self._placer.place(raster.lattice)
-        stored, held = _read(raster, planes, placement.window, self._rectangles(raster, placement))
-        clear = self._clear if held is None else self._clear & _onto(held[None], placement)
-        clear = clear if placement.shown is None else clear & placement.shown
+        stored, held = read_window(raster, asset, planes, placement.window, self._blocks(raster, placement))
+        clear = self._clear_within(held, raster.lattice, placement)
         scale, offset = _packing(band, asset, raster.packing(planes[0]))
         low, high = _stored_range(band.valid, scale, offset)
         marks = {*band.nodata, *raster.nodata(planes[0]), *asset.nodata}
         gap, *others = sorted(mark for mark in marks if abs(mark) < _LARGEST) or [np.nan]
         for other in others:
-            clear = clear & _onto(stored != np.float32(other), placement)
+            clear = clear & _onto(stored != other, placement)
         packing = np.array([scale, offset, low, high, gap], np.float32)
         patch = Patch(stored.reshape(len(planes), -1), placement.cells, clear, packing)
         if band.expect:
             _check_range(patch, band.expect, f"sources.{self.scene.source}.bands.{name}: {asset.href}")
         return patch
 
-    def _rectangles(self, raster: Raster, placement: Placement) -> list[Window]:
-        """The blocks under a clear pixel, joined into few rectangles. A scene's bands mostly share them."""
-        window, (height, width) = placement.window, raster.block
-        if len(copies(raster.lattice)) > 1 or raster.block == raster.lattice.shape:
-            return [window]
-        key = window, raster.block, int(np.count_nonzero(self._clear))
-        if key not in self._blocks:
-            first = window.row % height, window.col % width
-            used = sampling.blocks_in_use(self._clear, placement.cells, window.shape, first, raster.block)
-            self._blocks[key] = [
-                Window(part.row * height, part.col * width, part.height * height, part.width * width).shift(
-                    window.row - first[0], window.col - first[1]
-                )
-                for part in _join(used)
-            ]
-        return self._blocks[key]
+    def _blocks(self, raster: Raster, placement: Placement) -> Wanted | None:
+        lattice = raster.lattice
+        if len(copies(lattice)) > 1 or (raster.block[0] >= lattice.shape[0] and raster.block[1] >= lattice.shape[1]):
+            return None
+        if (key := (lattice, raster.block)) not in self._wanted:
+            self._wanted[key] = Wanted.under(self._clear, placement, raster, self._placer.window.shape)
+        return self._wanted[key]
 
-
-def _join(used: Flags) -> Iterator[Window]:
-    """Rectangles that cover exactly the set cells: runs along each row, stacked where rows agree."""
-    row = 0
-    for line, same in groupby(used.tolist()):
-        height = len(list(same))
-        edges = np.flatnonzero(np.diff([False, *line, False])).tolist()
-        yield from (
-            Window(row, start, height, stop - start) for start, stop in zip(edges[::2], edges[1::2], strict=True)
-        )
-        row += height
-
-
-def _read(raster: Raster, planes: list[int], window: Window, parts: list[Window]) -> tuple[NDArray[Any], Flags | None]:
-    """Stored values (plane, y, x) in these parts of the window, and the cells that the file holds, if not all."""
-    stored = np.empty((len(planes), *window.shape), raster.dtype(planes[0]))
-    held = np.zeros(window.shape, np.bool_)
-    for copy in copies(raster.lattice):
-        for part in (part & window & copy for part in parts):
-            if part.size:
-                raster.read(planes, part.shift(0, -copy.col), stored[part.inside(window)])
-        if (part := window & copy).size:
-            valid = raster.valid(planes, part.shift(0, -copy.col))
-            if valid is None and part == window:
-                return stored, None
-            held[part.inside(window)] = True if valid is None else valid
-    return stored, held
+    def _clear_within(self, held: Flags | None, lattice: Lattice, placement: Placement) -> Flags:
+        """The clear pixels that lie on cells which the file holds."""
+        if held is None and placement.shown is None:
+            return self._clear
+        known = self._held.get(lattice)
+        if known is None or not np.array_equal(known[0], held):  # type: ignore[arg-type]
+            clear = self._clear if held is None else self._clear & _onto(held[None], placement)
+            known = self._held[lattice] = held, clear if placement.shown is None else clear & placement.shown
+        return known[1]
 
 
 def _onto(flags: Flags, placement: Placement) -> Flags:

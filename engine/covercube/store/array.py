@@ -95,7 +95,9 @@ class Array:
         packed = np.rint(values / self.variable.scale if self.variable.scale else values)
         if (packed < np.iinfo(dtype).min).any() or (packed > np.iinfo(dtype).max).any():
             raise ValueError(f"{self.variable.name}: values do not fit {dtype}")
-        return np.where(np.isnan(packed), self.variable.fill, packed).astype(dtype)
+        stored = np.full(packed.shape, self.variable.fill, dtype)
+        np.copyto(stored, packed, casting="unsafe", where=~np.isnan(packed))
+        return stored
 
     def _put(self, key: str, chunk: NDArray[Any], *, held: bool) -> None:
         blank = np.isnan if chunk.dtype.kind == "f" else lambda values: values == self.variable.fill

@@ -49,6 +49,8 @@ class Lease:
         if not set(self._folder.files()) <= {*dead, self._name}:
             (self._folder / self._name).remove()
             raise self._refusal({})
+        if dead:
+            self._output.sweep()
         for name in dead:
             (self._folder / name).remove()
         self._heart.start()

@@ -1,0 +1,153 @@
+"""The command as a user meets it: one message, the right exit status, and the output left alone."""
+
+import subprocess
+import sys
+
+import pytest
+
+import covercube
+from covercube import cli
+from covercube.recipe import load
+from tests.rasters import flat, tif
+
+RECIPE = """\
+output: out
+time: {start: 2020-03, end: 2020-05}
+sources:
+  modis:
+    files: "data/{time:%Y%m%d}.tif"
+    bands:
+      ndvi: {scale: 0.0001}
+layers:
+  ndvi: {from: modis.ndvi, reduce: median}
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    tif(tmp_path / "data/20200401.tif", flat(5000))
+    (tmp_path / "recipe.yaml").write_text(RECIPE)
+    return tmp_path / "recipe.yaml"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["covercube", *map(str, arguments)])
+        monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("layers.ndvi.reduse=mean", "recipe.yaml, layers.ndvi: unknown key 'reduse'. Did you mean 'reduce'?"),
+        ("layers.ndvi.from=modis.nvdi", "source 'modis' has no band 'nvdi'. Did you mean 'ndvi'?"),
+        ("layers.ndvi.reduce=average", "'average' is not a reducer. Use median"),
+        ("layers.twice.expr=2*ndv", "the cube has no variable 'ndv'. Did you mean 'ndvi'?"),
+        ("layers.loop.expr=loop+1", "Break the circle"),
+        ("sources.modis.files=date/*.tif", "no file matches"),
+        ("sources.modis.use=pc-landsta", "Did you mean 'pc-landsat'?"),
+        ("sources.modis.bands.ndvi.scale=big", "sources.modis.bands.ndvi.scale: should be a valid number"),
+        ("area=[146.0, -20.1, 146.1, -20.0]", "is outside the data of 'modis'"),
+        ("area=[-21.8, 147.6, -21.7, 147.7]", "bounds are [west, south, east, north]"),
+        ("area=paddocks.gpkg", "paddocks.gpkg does not exist"),
+        ("time={start: 2021-03, end: 2021-05}", "has no scene for this area and these dates"),
+        ("time.start=03/04/2020", "'03/04/2020' is not a date"),
+        ("time.end=2020-04", "no whole season lies between"),
+        ("time={start: 1500, step: month}", "more than the 4096"),
+        ("grid.resolution=0.00001", "past the limit"),
+        ("grid.crs=EPSG:99", "'EPSG:99' is not a known CRS"),
+        ("nonsense", "write it as key.path=value"),
+    ],
+)
+def test_bad_input_gives_one_message_and_leaves_the_output(path, run, change, message):
+    covercube.cube(path)
+    before = contents(path.parent / "out")
+    status, printed, errors = run("cube", path, "--set", change, "--overwrite")
+    assert (status, printed, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+    assert contents(path.parent / "out") == before
+
+
+def test_an_unreadable_raster_fails_the_run(path, run):
+    (path.parent / "data/20200417.tif").write_text("<html>")
+    status, _, errors = run("cube", path)
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "20200417.tif" in errors
+    assert not (path.parent / "out").exists()
+
+
+def test_plan_cube_and_info_describe_the_same_cube(path, run):
+    assert "1 tasks would add 2020-03" in run("plan", path)[1]
+    assert not (path.parent / "out").exists()
+    assert "6 x 4 pixels, 1 season" in run("cube", path)[1]
+    for place in (path, path.parent / "out", path.parent / "out/cube.zarr"):
+        assert "pixels of 30 metre in EPSG:32655" in run("info", place)[1]
+
+
+def test_a_stage_without_a_section_says_so(path, run):
+    assert "no `forecast` section" in run("forecast", path)[2]
+
+
+def test_catalog_lists_entries_with_their_bands(run):
+    assert "bands: bare (%), green (%), nongreen (%), cover (%)" in run("catalog")[1]
+
+
+def test_init_keeps_comments_sets_the_area_and_never_overwrites(tmp_path, run):
+    path = tmp_path / "mine/recipe.yaml"
+    arguments = "init", path, "--pipeline", "queensland-property", "--area", "145.1,-20.2,145.3,-20", "--start", "2005"
+    assert run(*arguments)[0] == 0
+    recipe = load(path)
+    assert (recipe.area.bounds, str(recipe.time.start), recipe.time.step) == (
+        (145.1, -20.2, 145.3, -20),
+        "2005",
+        "season",
+    )
+    assert "# Under 50% cover" in path.read_text()
+    assert "already exists" in run(*arguments)[2]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        RECIPE.replace("\n", "\r\n").encode("utf-8-sig"),
+        RECIPE.encode("utf-16"),
+        RECIPE.replace("reduce: median", "Reduce: MEDIAN").replace("layers", "Layers").encode(),
+        RECIPE.replace("2020-03", "'2020/3'").replace("0.0001", "1e-4").encode(),
+    ],
+)
+def test_a_recipe_means_the_same_however_it_was_saved(path, saved):
+    clean = load(path)
+    path.write_bytes(saved)
+    assert load(path).model_dump() == clean.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (RECIPE + "layers: {}\n", "line 10: 'layers' is given twice"),
+        (RECIPE.replace("  modis", "\tmodis"), "Indent with spaces"),
+        (
+            "a: &a [1,1,1,1]\n"
+            + "".join(f"{k}: &{k} [{f'*{j},' * 9}]\n" for j, k in zip("abcdefgh", "bcdefghi", strict=True)),
+            "limit",
+        ),
+    ],
+)
+def test_a_broken_recipe_is_named(path, run, text, message):
+    path.write_text(text)
+    assert message in run("cube", path)[2]
+
+
+def test_help_imports_no_heavy_library():
+    script = "import sys, covercube.cli; print({'numpy', 'pydantic', 'torch', 'xarray'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
