@@ -40,6 +40,8 @@ def test_predictions_equal_the_librarys_with_gaps_seen_and_unseen_in_training(mo
     features, answer = table(2000, 0)
     model.fit(features, np.digitize(answer, np.linspace(-1, 1, classes - 1)) if classes else answer)
     unseen, _ = table(9001, 1, gappy=range(5))
+    # As in a map, some features are nearly or wholly the same, or missing, for thousands of pixels together.
+    unseen[4000:, 0], unseen[4000:, 1], unseen[4000:, 3] = np.nan, np.linspace(0.2, 0.4, 5001), features[0, 3]
     expected = model.predict_proba(unseen).T if classes else model.predict(unseen)[None]
     np.testing.assert_allclose(Trees.of(model).predict(unseen.T), expected, rtol=1e-13, atol=1e-15)
 
@@ -70,6 +72,6 @@ def test_saved_trees_predict_alike_and_damaged_ones_are_never_walked(tmp_path):
     np.testing.assert_array_equal(load_trees(saved).predict(features.T)[0], forest.predict(features))
     for part, value in (("child", 10**6), ("slot", 10), ("trees", 10**6)):
         damaged = {name: array.copy() for name, array in arrays.items()}
-        damaged[f"trees.{part}"].flat[1] = value
+        damaged[f"trees.{part}"].flat[0] = value
         with pytest.raises(ReadError, match="damaged"):
             load_trees(ModelFile.save(Location(str(tmp_path)), damaged, {}))

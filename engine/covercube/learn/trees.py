@@ -94,9 +94,8 @@ class Trees:
         places = np.arange(len(nodes.child))
         leaf = (nodes.child == places) & (nodes.threshold == np.inf) & (nodes.row < len(values))
         split = (nodes.child > places) & (nodes.child < places[-1])
-        splits_from = np.cumsum(split[::-1])[::-1]
-        whole = trees.min() >= 0 and (splits_from[trees[:, 0]] >= trees[:, 1]).all()
-        if not (whole and ((leaf | split) & (nodes.slot < 2 * features)).all()):
+        rooted = trees.min() >= 0 and trees[:, 0].max() < len(places)
+        if not (rooted and ((leaf | split) & (nodes.slot < 2 * features)).all()):
             raise ValueError("the nodes do not form trees")
         return Trees(nodes, trees, values, int(features), _LINKS[link])
 
