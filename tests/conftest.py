@@ -37,11 +37,11 @@ def server(tmp_path, monkeypatch):
     """Serves tmp_path, and stands in for the token service and for S3. Retries do not wait."""
     from planetary_computer.settings import Settings
 
-    from covercube.sources import access
+    from covercube.core import retry
     from tests.server import Server
 
     with Server(tmp_path) as server:
-        monkeypatch.setattr(access, "FIRST_WAIT", 0.001)
+        monkeypatch.setattr(retry, "FIRST_WAIT", 0.001)
         monkeypatch.setattr(Settings.get(), "sas_url", f"{server.url}/token")
         monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
         yield server

@@ -31,14 +31,14 @@ def job_at(output, runner, **fields):
         yield Job(location, runner, lease, "{}", **fields)
 
 
-def publish(job, arrays, *, grid=None, times=None, variables=(), store="cube"):
+def publish(job, arrays, *, grid=None, times=None, variables=(), store="cube", zarr_format=3):
     """Each array is (time, y, x) or static (y, x). `variables` describes those that are not plain floats."""
     arrays = {name: np.asarray(values) for name, values in arrays.items()}
     grid = grid or albers(next(iter(arrays.values())).shape[-2:])
     times = times or periods(max((len(values) for values in arrays.values() if values.ndim == 3), default=0))
     given = {variable.name: variable for variable in variables}
     described = tuple(given.get(name, Variable(name, static=values.ndim == 2)) for name, values in arrays.items())
-    draft = job.draft(store, Layout(grid, tuple(grid.tiles), tuple(times), described))
+    draft = job.draft(store, Layout(grid, tuple(grid.tiles), tuple(times), described, zarr_format=zarr_format))
 
     def plan():
         for name, values in arrays.items():

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from covercube.core.location import Location
@@ -47,6 +47,9 @@ class Job:
         return Published.open(self.output / f"{store}.zarr")
 
     def draft(self, store: str, layout: Layout, *, summary: bool = False) -> Draft:
+        """Later stages' stores take the cube's Zarr format."""
+        if store != "cube" and (cube := self.find("cube")):
+            layout = replace(layout, zarr_format=cube.layout.zarr_format)
         return Draft(self.output / f"{store}.zarr", layout, overwrite=self.overwrite, summary=summary)
 
     def publish(self, draft: Draft, notes: Mapping[str, Any] | None = None) -> Published:

@@ -3,13 +3,17 @@
 import logging
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import ExitStack
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self, TypeVar
 
+from covercube.core import meter
 from covercube.core.errors import CovercubeError, InputError, ReadError
+from covercube.core.logs import log
 from covercube.core.progress import progress
 
 Result = TypeVar("Result")
@@ -18,6 +22,7 @@ Task = TypeVar("Task", bound=Callable[[], Any])
 _BATCH_SECONDS = 0.25  # a Dask task costs milliseconds, so short tasks travel together
 _LARGEST_BATCH = 1000
 _RETRIES = 2
+_RECOUNT_EVERY = 3.0
 _MOST_FAILURES = 50  # past this the fault is not one asset's, and more tasks would fail the same way
 
 _IN_PROCESS = {
@@ -39,10 +44,14 @@ class _Batch:
     """Tasks that travel as one. A task that fails does not stop the others."""
 
     tasks: list[Callable[[], Any]]
+    check: Callable[[], None] | None
 
-    def __call__(self) -> tuple[list[Any], float]:
+    def __call__(self) -> tuple[list[Any], float, Counter[str]]:
+        if self.check:
+            self.check()
         started = time.perf_counter()
-        return [self._attempt(task) for task in self.tasks], time.perf_counter() - started
+        results = [self._attempt(task) for task in self.tasks]
+        return results, time.perf_counter() - started, meter.drain()
 
     @staticmethod
     def _attempt(task: Callable[[], Any]) -> Any:
@@ -55,14 +64,20 @@ class _Batch:
 class Runner:
     """A Dask client that starts only when there is work: in this process, unless given a scheduler.
 
-    A task is a picklable callable without arguments, safe to run twice, whose result is small.
+    A task is a picklable callable without arguments, safe to run twice, whose result is small. A worker calls
+    `check` before each batch. `counts` and `steps` add up what has been run.
     """
 
-    def __init__(self, scheduler: str | None = None, workers: int | None = None) -> None:
+    def __init__(
+        self, scheduler: str | None = None, workers: int | None = None, check: Callable[[], None] | None = None
+    ) -> None:
         if workers is not None and workers < 1:
             raise InputError(f"--workers is {workers}. It must be at least 1.")
         self.scheduler = scheduler
+        self.counts = Counter[str]()
+        self.steps: list[dict[str, Any]] = []
         self._workers = workers
+        self._check = check
         self._client: Any = None
         self._opened = ExitStack()
 
@@ -98,13 +113,20 @@ class Runner:
         """
         total = len(tasks) if isinstance(tasks, Sized) else total
         failures: list[CovercubeError] = []
-        with progress(label, total) as advance:
-            for task, result in self._stream(iter(tasks), total, gpu, failures):
-                advance(1)
-                if isinstance(result, CovercubeError):
-                    failures.append(result)
-                else:
-                    yield task, result
+        started, before = time.perf_counter(), self.counts["tasks"]
+        try:
+            with progress(label, total) as advance:
+                for task, result in self._stream(iter(tasks), total, gpu, failures):
+                    advance(1)
+                    self.counts["tasks"] += 1
+                    if isinstance(result, CovercubeError):
+                        self.counts["failed_tasks"] += 1
+                        failures.append(result)
+                    else:
+                        yield task, result
+        finally:
+            if done := self.counts["tasks"] - before:
+                self.steps.append({"step": label, "tasks": done, "seconds": round(time.perf_counter() - started, 2)})
         if failures:
             raise _summary(failures)
 
@@ -116,28 +138,55 @@ class Runner:
             return
         from distributed import as_completed
 
-        client, threads = self._connect(), self.threads
+        client, threads, counted = self._connect(), self.threads, time.monotonic()
         options = {"retries": _RETRIES, "resources": {"GPU": 1} if gpu and self._has_gpu() else None}
         running: dict[str, list[Task]] = {}
-        finished = as_completed(loop=client.loop, with_results=True)
+        finished = as_completed(loop=client.loop)
         size, left = 1, total or float("inf")
         try:
             while batch or running:
                 while batch and len(running) < 2 * threads:
                     key = f"tasks-{uuid.uuid4().hex}"
                     running[key] = batch
-                    finished.add(client.submit(_Batch(list(batch)), key=key, **options))
+                    with self._faults():
+                        finished.add(client.submit(_Batch(list(batch), self._check), key=key, **options))
                     left -= len(batch)
                     # Batches shrink toward the end, so that no thread finishes long after the others.
                     batch = list(islice(tasks, int(max(1, min(size, left / (2 * threads))))))
-                future, (results, seconds) = next(finished)
+                with self._faults():
+                    future = next(finished)
+                    results, seconds, counts = future.result()
+                    if time.monotonic() - counted > _RECOUNT_EVERY:  # workers come and go
+                        threads, counted = self.threads, time.monotonic()
+                self.counts += counts
                 yield from zip(running.pop(future.key), results, strict=True)
                 size = min(_LARGEST_BATCH, 4 * size, round(_BATCH_SECONDS * len(results) / seconds) or 1)
                 if len(failures) >= _MOST_FAILURES or any(isinstance(f, InputError) for f in failures):
                     batch = []
         finally:
-            if running:
-                client.cancel(list(finished.futures))
+            if running and client.status == "running":
+                with suppress(OSError):
+                    client.cancel(list(finished.futures))
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        """Words for the ways in which a cluster fails."""
+        from distributed import KilledWorker
+        from distributed.comm.core import CommClosedError
+
+        try:
+            yield
+        except KilledWorker:
+            raise CovercubeError(
+                "One task has killed several workers, most likely by using all their memory. "
+                "Give each thread 2 GB, then run again; finished tiles are kept."
+            ) from None
+        except (Exception, CancelledError) as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+                raise
+            raise CovercubeError(
+                f"The scheduler at {self.scheduler} was lost. Run again; finished tiles are kept."
+            ) from None
 
     def _has_gpu(self) -> bool:
         workers = self._connect().scheduler_info(n_workers=-1)["workers"].values()
@@ -152,11 +201,15 @@ class Runner:
         from distributed import Client
 
         try:
-            return Client(self.scheduler, set_as_default=False)
+            client = Client(self.scheduler, set_as_default=False)
         except (OSError, ValueError) as error:
             raise CovercubeError(
                 f"No Dask scheduler answers at {self.scheduler}: {error}. Check --scheduler."
             ) from None
+        if not client.nthreads():
+            log.info("Waiting for a worker to join %s", self.scheduler)
+            client.wait_for_workers(1)
+        return client
 
     def _local(self) -> Any:
         import dask
@@ -186,4 +239,5 @@ def _summary(failures: list[CovercubeError]) -> CovercubeError:
     if len(causes) == 1 or not all(isinstance(failure, ReadError) for failure in failures):
         return max(failures, key=lambda failure: failure.exit_status)
     more = f"\n... and {len(causes) - 5} more." if len(causes) > 5 else ""
-    return ReadError("\n".join(causes[:5]) + more)
+    files = {href: cause for error in failures if isinstance(error, ReadError) for href, cause in error.files.items()}
+    return ReadError("\n".join(causes[:5]) + more, files)

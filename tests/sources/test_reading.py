@@ -93,6 +93,21 @@ def test_pitfall_24_a_lasting_fault_names_the_asset_and_publishes_nothing(tmp_pa
     assert not (tmp_path / "out/cube.zarr/zarr.json").exists()
 
 
+@pytest.mark.parametrize("keep", [20, 900_000])
+def test_pitfall_24_skipping_is_a_choice_and_is_recorded(tmp_path, keep):
+    for day, value in ((1, 1), (9, 3), (17, 50), (25, 2)):
+        path = Path(tif(tmp_path / f"202004{day:02}.tif", np.full_like(NOISE, value), **BLOCKS))
+    whole = (bad := path.with_name("20200417.tif")).read_bytes()
+    bad.write_bytes(whole[:keep])  # cut short in its header, or after the first tiles
+    source = {"files": f"{tmp_path}/{{time:%Y%m%d}}.tif", "skip_unreadable": True}
+    settings = recipe(tmp_path, source, time=SEASON, grid={"tile": 256})
+    assert (covercube.cube(settings).store.dataset().v == 2).all()
+    assert pd.read_csv(tmp_path / "out/tables/skipped.csv").file.tolist() == [str(bad)]
+    bad.write_bytes(whole)
+    assert (covercube.cube(settings).store.dataset().v == 2.5).all()
+    assert not (tmp_path / "out/tables/skipped.csv").exists()
+
+
 def test_a_missing_secret_is_named(tmp_path, server):
     with pytest.raises(InputError, match="NO_SUCH_KEY is not set"):
         cubed(tmp_path, served(tmp_path, server, {"value": flat(1)}, access={"token_env": "NO_SUCH_KEY"}))

@@ -1,6 +1,9 @@
+import errno
 import json
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import odc.geo.xr  # noqa: F401
@@ -168,6 +171,39 @@ def test_append_revise_and_replace_work_on_an_fsspec_url(runner, tmp_path):
         store = publish(replace(job, overwrite=True), {"rain": field(2)}, grid=GRID)
         np.testing.assert_array_equal(opened(job).rain, field(2))
         assert not Location(f"{store.location}.next").files()
+
+
+def test_format_2_stores_append_revise_and_pass_their_format_on(job):
+    kinds = Variable.of_classes("kind", {0: "bare", 1: "grass"})
+    for cover in (field(2), field(3, seed=1)):
+        publish(job, {"cover": cover, "kind": cover.round()}, grid=GRID, variables=[kinds], zarr_format=2)
+        cube = opened(job, zarr_format=2, consolidated=True)
+        np.testing.assert_array_equal([cube.cover, cube.kind], [cover, cover.round()])
+    assert (cube.cover.rio.transform(), cube.time.dt.month.values.tolist()) == (GRID.transform, [3, 6, 9])
+    assert "revising" not in cube.attrs
+    assert (publish(job, {"change": field(1)}, grid=GRID, store="change").location / ".zmetadata").exists()
+
+
+def test_a_full_disk_leaves_the_published_store_whole(job, monkeypatch, tmp_path):
+    publish(job, {"cover": field(2)}, grid=GRID)
+    write = Path.write_bytes
+
+    for room in range(0, 40, 3):
+        left = iter(range(room))
+
+        def cramped(path, data, left=left):
+            write(path, data if (fits := next(left, None) is not None) else data[:5])
+            if not fits:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch, suppress(OSError):
+            patch.setattr(Path, "write_bytes", cramped)
+            publish(job, {"cover": field(4)}, grid=GRID)
+        cover = opened(job).cover
+        np.testing.assert_array_equal(cover, field(2 if len(cover) < 4 else 4))
+        assert room or len(cover) == 2
+    assert len(cover) == 4
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_a_newer_format_or_a_strangers_store_is_left_alone(job):

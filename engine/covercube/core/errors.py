@@ -1,7 +1,7 @@
 """The errors that reach a user as one message, without a traceback."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 _URL = re.compile(r"(?P<scheme>\b[a-z][a-z0-9+]*://)(?:[^/\s@]*@)?(?P<path>[^\s?'\"]*)(?:\?[^\s'\"]*)?")
@@ -23,7 +23,11 @@ class InputError(CovercubeError):
 
 
 class ReadError(CovercubeError):
-    """An asset or a catalog that could not be read, even after retries."""
+    """An asset or a catalog that could not be read, even after retries. `files` gives the cause for each href."""
+
+    def __init__(self, message: str, files: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.files = dict(files or {})
 
 
 def redact(text: str) -> str:

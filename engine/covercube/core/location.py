@@ -3,17 +3,33 @@
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
+
+from covercube.core import meter
+from covercube.core.errors import CovercubeError, InputError
+from covercube.core.retry import retried
+from covercube.core.threads import shared_pool
+
+T = TypeVar("T")
+
+_REQUESTS = 32
 
 
 def is_local(href: str) -> bool:
     return "://" not in href
+
+
+@cache
+def _file_system(root: str, process: int) -> Any:
+    """One for all threads. Other processes write here too, so a cached listing would be wrong."""
+    return fsspec.core.url_to_fs(root, use_listings_cache=False)[0]
 
 
 @dataclass(frozen=True)
@@ -34,79 +50,107 @@ class Location:
 
     @property
     def _fs(self) -> Any:
-        # Other processes write here too, so a cached listing would be wrong.
-        options = {} if self.local else {"use_listings_cache": False}
-        return fsspec.core.url_to_fs(self.url, **options)[0]
+        return _file_system("/" if self.local else "/".join(self.url.split("/")[:3]), os.getpid())
+
+    def _remote(self, call: Callable[[Any], T]) -> T:
+        """Call with the file system, again after each fault that may pass."""
+        try:
+            return retried(lambda: call(self._fs), lambda error: not isinstance(error, ValueError))
+        except (FileNotFoundError, FileExistsError):
+            raise
+        except ImportError as error:
+            raise InputError(f"{self.url} needs another package: {error}.") from None
+        except Exception as error:
+            cause = str(error) or type(error).__name__
+            raise CovercubeError(
+                f"Cannot reach {self.url}: {cause}. Check the address and the credentials, then run again."
+            ) from None
 
     def exists(self) -> bool:
-        return bool(self._fs.exists(self.url))
+        return os.path.exists(self.url) if self.local else bool(self._remote(lambda fs: fs.exists(self.url)))
 
     def read(self) -> bytes | None:
         """The file's bytes, or None if there is no such file."""
         try:
-            return Path(self.url).read_bytes() if self.local else bytes(self._fs.cat_file(self.url))
+            data = Path(self.url).read_bytes() if self.local else bytes(self._remote(lambda fs: fs.cat_file(self.url)))
         except FileNotFoundError:
             return None
+        meter.count("bytes_read", len(data))
+        return data
 
     def read_all(self, names: Sequence[str]) -> list[bytes | None]:
         """Several files of this folder, fetched side by side where they are remote."""
-        if self.local or len(names) < 2:
-            return [(self / name).read() for name in names]
-        urls = [(self / name).url for name in names]
-        replies = self._fs.cat_ranges(urls, None, None, on_error="return")
-        for reply in replies:
-            if isinstance(reply, Exception) and not isinstance(reply, FileNotFoundError):
-                raise reply
-        return [None if isinstance(reply, Exception) else reply for reply in replies]
+        return self._each(lambda name: (self / name).read(), names)
 
     def write(self, data: bytes) -> None:
-        if not self.local:
-            self._fs.pipe_file(self.url, data)
-            return
-        draft = self._write_beside(data)
-        os.replace(draft, self.url)
+        meter.count("bytes_written", len(data))
+        if self.local:
+            os.replace(self._write_beside(data), self.url)
+        else:
+            self._remote(lambda fs: fs.pipe_file(self.url, data))
 
     def create(self, data: bytes) -> bool:
-        """Write the file only if it does not exist. Of two racing callers, one gets True."""
-        if self.local:
-            Path(self.url).parent.mkdir(parents=True, exist_ok=True)
+        """Write the file only if it does not exist. Of racing callers with different data, one gets True."""
+
+        def attempt(fs: Any) -> None:
+            try:
+                fs.pipe_file(self.url, data, mode="create")
+            except OSError:  # S3 servers disagree on the error for a failed precondition
+                if not fs.exists(self.url):
+                    raise
+
+        if not self.local:
+            self._remote(attempt)
+            return self.read() == data  # the reply to a write that succeeded may have been lost
+        Path(self.url).parent.mkdir(parents=True, exist_ok=True)
         try:
-            if self.local:
-                with open(self.url, "xb") as file:
-                    file.write(data)
-            else:
-                self._fs.pipe_file(self.url, data, mode="create")
-        except OSError:
-            # S3 servers disagree on the error for a failed precondition.
-            if self.exists():
-                return False
-            raise
+            with open(self.url, "xb") as file:
+                file.write(data)
+        except FileExistsError:
+            return False
         return True
 
     def files(self) -> list[str]:
         """The names of all files below this folder, relative to it, in order."""
-        fs = self._fs
-        root = fs._strip_protocol(self.url).rstrip("/")
-        names = (path[len(root) + 1 :] for path in fs.find(root))
-        return sorted(name for name in names if name and not name.endswith(".partial"))
+        paths = self._fs.find(self.url) if self.local else self._remote(lambda fs: fs.find(self.url))
+        root = self._fs._strip_protocol(self.url).rstrip("/")
+        names = (path[len(root) + 1 :] for path in paths)
+        return sorted(name for name in names if name and not name.endswith((".partial", "/")))
 
-    def move(self, target: "Location") -> None:
-        """Move this file over the target, or this folder to a target that does not exist."""
-        if self.local:
-            Path(target.url).parent.mkdir(parents=True, exist_ok=True)
-            os.replace(self.url, target.url)
-        else:
-            self._fs.mv(self.url, target.url, recursive=True)
+    def move(self, names: Sequence[str], target: "Location") -> None:
+        """Move these files of this folder over those of the same names in another."""
+
+        def one(name: str) -> None:
+            old, new = self / name, target / name
+            if self.local:
+                Path(new.url).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(old.url, new.url)
+            else:
+                self._remote(lambda fs: fs.cp_file(old.url, new.url))
+                old.unlink()
+
+        self._each(one, names)
+
+    def unlink(self) -> None:
+        """Delete this file, if it exists."""
+        with suppress(FileNotFoundError):
+            if self.local:
+                os.unlink(self.url)
+            else:
+                self._remote(lambda fs: fs.rm_file(self.url))
 
     def remove(self) -> None:
         """Delete this file or folder, if it exists."""
-        with suppress(FileNotFoundError):
-            if not self.local:
-                self._fs.rm(self.url, recursive=True)
-            elif os.path.isdir(self.url):
-                shutil.rmtree(self.url)
-            else:
-                os.unlink(self.url)
+        if not self.local:
+            self._each(lambda name: (self / name).unlink(), self.files())
+        if self.local and os.path.isdir(self.url):
+            shutil.rmtree(self.url)
+        else:
+            self.unlink()
+
+    def _each(self, call: Callable[[str], T], names: Sequence[str]) -> list[T]:
+        each: Any = map if self.local or len(names) < 2 else shared_pool("store", _REQUESTS).map
+        return list(each(call, names))
 
     def sweep(self) -> None:
         """Delete what a killed process had half written in this folder. Only its sole writer may call this."""

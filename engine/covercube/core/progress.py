@@ -1,14 +1,14 @@
 """Progress: a bar on a terminal, and a log line now and then anywhere else."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-log = logging.getLogger("covercube")
+from covercube.core.logs import log
 
 _LOG_EVERY = 15.0
+_LOG_LAST = 2.0  # a step shorter than this logs nothing
 
 
 @contextmanager
@@ -32,8 +32,9 @@ def _logger(label: str, total: int | None) -> Callable[[int], None]:
     def advance(finished: int) -> None:
         nonlocal done, logged
         done += finished
-        if time.monotonic() - logged > _LOG_EVERY:
+        if time.monotonic() - logged > (_LOG_LAST if done == total else _LOG_EVERY):
             logged = time.monotonic()
-            log.info("%s: %d%s tasks done", label, done, f" of {total}" if total else "")
+            fields = {"step": label, "done": done, "total": total}
+            log.info("%s: %d%s tasks done", label, done, f" of {total}" if total else "", extra={"fields": fields})
 
     return advance

@@ -109,7 +109,8 @@ def _grid(cube: Cube, feeds: Sequence[Feed]) -> Grid:
     crs = settings.crs or (lattice and lattice.crs)
     if not crs or not (model or (cube.area and settings.resolution)):
         raise InputError(
-            f"'{feeds[0].name}' has no scene for this area and these dates. Check `area`, `time` and the source's filters."
+            f"'{feeds[0].name}' has no scene for this area and these dates. "
+            "Check `area`, `time` and the source's filters."
             if feeds
             else "No source gives a grid. Give `area`, `grid.crs` and `grid.resolution`."
         )

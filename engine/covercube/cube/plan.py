@@ -8,7 +8,7 @@ from typing import Any
 import shapely
 
 from covercube.core.digest import fingerprint
-from covercube.core.errors import InputError
+from covercube.core.errors import InputError, ReadError
 from covercube.core.location import Location
 from covercube.core.projection import LONLAT, project
 from covercube.cube.derived import Burnt, Derived, in_rounds
@@ -57,8 +57,45 @@ def make_plan(cube: Cube, output: Location, overwrite: bool) -> Plan:
     rounds = in_rounds(cube.layers, variables)
     variables += [variable for each in rounds for derived in each for variable in derived.variables]
     simulated = any(feed.simulated for feed in every_feed) or bool(old and old.layout.simulated)
-    layout = Layout(ground.grid, ground.tiles, periods, tuple(variables), definition=definition, simulated=simulated)
+    layout = Layout(
+        ground.grid,
+        ground.tiles,
+        periods,
+        tuple(variables),
+        definition=definition,
+        simulated=simulated,
+        zarr_format=cube.zarr_format,
+    )
     return Plan(layout, ground, groups, vectors, rounds, headers)
+
+
+def without_unreadable(plan: Plan, cube: Cube, error: ReadError, old: Published | None) -> Plan:
+    """The plan without each scene that has an unreadable file. Raises the error if that is not allowed.
+
+    A whole scene goes, so that its tiles agree. Losing half of a source is an outage, not a bad scene.
+    """
+    plan.headers.unreadable |= error.files
+    feeds = {id(feed): feed for group in plan.groups for feed in group.feeds}
+    left = {
+        key: [
+            scene
+            for scene in feed.scenes
+            if error.files.keys().isdisjoint(asset.href for asset in scene.assets.values())
+        ]
+        for key, feed in feeds.items()
+    }
+    hit = [key for key, feed in feeds.items() if len(left[key]) < len(feed.scenes)]
+    if not hit or not all(feeds[key].source.skip_unreadable for key in hit):
+        raise error
+    if (
+        2 * len(plan.headers.unreadable)
+        > sum(len(feed.scenes) for feed in feeds.values() if feed.source.skip_unreadable) + 1
+    ):
+        raise ReadError(f"Too many scenes are unreadable for `skip_unreadable` to pass over them.\n{error}")
+    groups = [
+        replace(group, feeds=[replace(feed, scenes=left[id(feed)]) for feed in group.feeds]) for group in plan.groups
+    ]
+    return replace(plan, groups=[replace(group, kept=_kept(group, cube, old)) for group in groups] if old else groups)
 
 
 def staging_draft(group: Group, output: Location) -> Draft | None:

@@ -129,5 +129,6 @@ class Cube(Settings):
     area: Area | None = None
     grid: GridSettings = GridSettings()
     time: Time = Time()
+    zarr_format: Annotated[int, Field(ge=2, le=3)] = 3
     sources: dict[Name, Source] = {}
     layers: dict[Name, Layer] = Field(min_length=1, max_length=500)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from covercube.core.digest import fingerprint
+from covercube.core.errors import ReadError, redact
 from covercube.cube.derived import Derived
-from covercube.cube.plan import WORK, Plan, make_plan, staging_draft
-from covercube.cube.provenance import scenes_used
+from covercube.cube.plan import WORK, Plan, make_plan, staging_draft, without_unreadable
 from covercube.cube.section import Cube
 from covercube.cube.survey import shortfall
 from covercube.job import Job, Outcome
@@ -16,24 +17,63 @@ from covercube.store import Draft, Piece, Published
 def run(job: Job, cube: Cube) -> Outcome:
     """Composite each layer's scenes period by period, derive the other layers from those, and publish."""
     plan = make_plan(cube, job.output, job.overwrite)
+    old = None if job.overwrite else job.find("cube")
     draft = job.draft("cube", plan.layout)
     if job.overwrite:
         (job.output / WORK / "staging").remove()
-    stagings = [staging_draft(group, job.output) for group in plan.groups]
-    for group, staged in zip(plan.groups, stagings, strict=True):
-        if staged:
-            staged.build(job.runner, partial(group.staged_pieces, staged), group.feeds[0].name)
-            staged.compact()
-    draft.build(job.runner, partial(_from_sources, plan, draft, stagings), "cube")
-    shelf.clear()
+    while error := _composite(job, plan, draft):
+        plan = without_unreadable(plan, cube, error, old)
     for layers in plan.rounds:
         draft.build(job.runner, partial(_derived, plan, draft, layers), "derived layers")
-    store = job.publish(draft, {"scenes": _observations(plan, job.find("cube"))})
+    skipped = [{"file": redact(href), "cause": cause} for href, cause in sorted(plan.headers.unreadable.items())]
+    store = job.publish(draft, {"scenes": _observations(plan, old), "skipped": skipped})
     plan.headers.save()
-    if draft.computed or not (job.output / "tables" / "scenes.csv").exists():
-        job.write_table("scenes", scenes_used(plan, job.output))
+    _write_tables(job, plan, store, skipped, draft.computed)
     work = f"{draft.computed} tasks run" if draft.computed else "up to date"
-    return Outcome("cube", f"{store.extent}; {work}", draft.computed, store, _gaps(plan))
+    tables = {
+        "Periods short of data": [row for group in plan.groups if (row := shortfall(group))],
+        "Skipped files": skipped,
+    }
+    return Outcome(
+        "cube",
+        f"{store.extent}; {work}",
+        draft.computed,
+        store,
+        {title: rows for title, rows in tables.items() if rows},
+    )
+
+
+def _composite(job: Job, plan: Plan, draft: Draft) -> ReadError | None:
+    """Build the layers that come from sources. Returns the error if some files could not be read."""
+    stagings = [staging_draft(group, job.output) for group in plan.groups]
+    try:
+        for group, staged in zip(plan.groups, stagings, strict=True):
+            if staged:
+                staged.build(job.runner, partial(group.staged_pieces, staged), group.feeds[0].name)
+                staged.compact()
+        draft.build(job.runner, partial(_from_sources, plan, draft, stagings), "cube")
+    except ReadError as error:
+        return error
+    finally:
+        shelf.clear()
+    return None
+
+
+def _write_tables(job: Job, plan: Plan, store: Published, skipped: list[dict[str, str]], computed: int) -> None:
+    made_from = job.output / WORK / "tables"
+    state = fingerprint(store.manifest).encode()
+    if not computed and made_from.read() == state:
+        return
+    import pandas
+
+    from covercube.cube.provenance import scenes_used
+
+    job.write_table("scenes", scenes_used(plan, job.output))
+    if skipped:
+        job.write_table("skipped", pandas.DataFrame(skipped))
+    else:
+        job.remove_table("skipped")
+    made_from.write(state)
 
 
 def _from_sources(plan: Plan, draft: Draft, stagings: list[Draft | None]) -> Iterator[Piece]:
@@ -58,8 +98,3 @@ def _observations(plan: Plan, old: Published | None) -> dict[str, list[int]]:
         for group in plan.groups
         for name in (product.variables[0].name for product in group.products)
     }
-
-
-def _gaps(plan: Plan) -> dict[str, list[dict[str, object]]]:
-    rows = [row for group in plan.groups if (row := shortfall(group))]
-    return {"Periods short of data": rows} if rows else {}

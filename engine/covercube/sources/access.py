@@ -9,15 +9,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
-from covercube.core.errors import CovercubeError, InputError, ReadError
+from covercube.core.errors import CovercubeError, InputError, ReadError, redact
 from covercube.core.location import is_local
+from covercube.core.retry import retried
 from covercube.sources.section import Access
 
 T = TypeVar("T")
 
 TIMEOUT = 60
-ATTEMPTS = 6
-FIRST_WAIT = 0.5
 
 _GDAL = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GTIFF_SRS_SOURCE": "GEOKEYS"}
 _GDAL_REMOTE = _GDAL | {
@@ -35,25 +34,18 @@ _signing = threading.Lock()
 
 def patiently(href: str, access: Access, read: Callable[[], T]) -> T:
     """Call `read`, again after each passing fault of a remote file. A lasting one names the file."""
-    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-    def passing(error: BaseException) -> bool:
-        if is_local(href) or isinstance(error, CovercubeError | MemoryError) or not isinstance(error, Exception):
-            return False
+    def passing(error: Exception) -> bool:
         if _status(_REFUSED, error, href):
             _forget_tokens()
-        return not (isinstance(error, FileNotFoundError) or _status(_GONE, error, href))
+        return not _status(_GONE, error, href)
 
-    retrying = Retrying(
-        retry=retry_if_exception(passing),
-        stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_random_exponential(FIRST_WAIT, 30),
-        reraise=True,
-    )
     try:
-        return retrying(read)
+        return read() if is_local(href) else retried(read, passing)
     except (CovercubeError, MemoryError):
         raise
+    except ImportError as error:
+        raise InputError(f"{href} needs another package: {error}.") from None
     except Exception as error:
         if is_local(href):
             remedy = "Replace or remove the file"
@@ -61,7 +53,9 @@ def patiently(href: str, access: Access, read: Callable[[], T]) -> T:
             remedy = "Check the source's `access` and its credentials"
         else:
             remedy = "Check that the service has it"
-        raise ReadError(f"Cannot read {href}: {_cause(error)}. {remedy}, then run again.") from None
+        raise ReadError(
+            f"Cannot read {href}: {_cause(error)}. {remedy}, then run again.", {href: redact(_cause(error))}
+        ) from None
 
 
 def _cause(error: BaseException) -> str:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from covercube.core.errors import InputError
@@ -53,7 +54,13 @@ def items(name: str, source: Source, span: Span, headers: Headers) -> Iterator[I
             )
         scenes = _group([file for file in files if within(file[2].observation, span)])
         each = map if is_local(pattern.text) else listing.concurrently
-        yield from each(lambda scene: _item(scene[0], scene[1], source, headers), scenes.items())
+        yield from filter(None, each(partial(_readable, source, headers), scenes.items()))
+
+
+def _readable(source: Source, headers: Headers, scene: tuple[str, list[File]]) -> Item | None:
+    with headers.skipping(source):
+        return _item(*scene, source, headers)
+    return None
 
 
 def within(observation: Observation, span: Span) -> bool:

@@ -18,6 +18,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from pyproj import CRS
 
+from covercube.core import meter
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
@@ -130,6 +131,7 @@ class GridVariable:
             index[self._time] = slice(planes[0], planes[-1] + 1) if run else list(planes)
         part = self._array.variable.isel(index).load().transpose(..., self._y, self._x)
         np.copyto(out, part.values, casting="unsafe")
+        meter.count("bytes_decoded", out.nbytes)
 
     def valid(self, planes: Sequence[int], window: Window) -> None:
         return None

@@ -55,7 +55,9 @@ def _described(
         daily: dict[str | None, Header] = {}
         for file in found:
             href, version, match = file
-            variables = daily.get(match.asset) or headers.of_grids(href, version, source)
+            variables = {}
+            with headers.skipping(source):
+                variables = daily.get(match.asset) or headers.of_grids(href, version, source)
             single = all(len(header.get("times", ())) == 1 for header in variables.values())
             if single and source.every == "day" and pattern.months is None and not is_local(href):
                 seconds = (match.observation.start - datetime(1970, 1, 1)).total_seconds()

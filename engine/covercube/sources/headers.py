@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from affine import Affine
 
 from covercube.core.digest import fingerprint
-from covercube.core.errors import InputError
+from covercube.core.errors import InputError, ReadError
 from covercube.core.location import Location
 from covercube.sources.access import patiently
 from covercube.sources.scene import Lattice, Observation
@@ -28,6 +29,17 @@ class Headers:
         data = location and location.read()
         self._known: dict[str, Header] = json.loads(zlib.decompress(data)) if data else {}
         self._used: dict[str, Header] = {}
+        self.unreadable: dict[str, str] = {}
+        """The cause for each file that was passed over, where its source allows that."""
+
+    @contextmanager
+    def skipping(self, source: Source) -> Iterator[None]:
+        try:
+            yield
+        except ReadError as error:
+            if not source.skip_unreadable:
+                raise
+            self.unreadable |= error.files
 
     def of_raster(self, href: str, version: str, source: Source) -> Header:
         return self._recall(href, version, source, partial(_raster, href, source))

@@ -12,7 +12,7 @@ from affine import Affine
 
 from covercube.core.errors import InputError, choices
 from covercube.core.location import is_local
-from covercube.core.progress import log
+from covercube.core.logs import log
 from covercube.core.projection import LONLAT, short_name
 from covercube.sources.listing import local_version
 from covercube.sources.scene import TIMELESS, Asset, Extent, Lattice, Observation, Scene, mask_key

@@ -13,6 +13,7 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.session import DummySession
 
+from covercube.core import meter
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
 from covercube.core.projection import short_name
@@ -81,6 +82,7 @@ class GdalRaster:
 
     def read(self, planes: Sequence[int], window: Window, out: NDArray[Any]) -> None:
         self.dataset.read([plane + 1 for plane in planes], window=_ranges(window), out=out)
+        meter.count("bytes_decoded", out.nbytes)
 
     def valid(self, planes: Sequence[int], window: Window) -> NDArray[np.bool_] | None:
         if MaskFlags.per_dataset not in self.dataset.mask_flag_enums[planes[0]]:

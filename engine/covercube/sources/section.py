@@ -138,6 +138,7 @@ class Source(Settings):
     every: Annotated[str, BeforeValidator(lowered), AfterValidator(_every)] | None = None
     dates: Annotated[tuple[When, ...] | Literal["bands"] | Href, Field(union_mode="left_to_right")] = ()
     latency: int = Field(0, ge=0, le=3660)
+    skip_unreadable: bool = False
     simulated: bool = False
 
     @model_validator(mode="before")

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import fsspec
 
+from covercube.core import retry
 from covercube.core.errors import InputError, ReadError, choices
 from covercube.core.location import is_local
 from covercube.core.periods import Span
@@ -147,15 +148,15 @@ def _pages(query: dict[str, Any], login: Access, span: Span, page: int) -> Itera
     from pystac_client.stac_api_io import StacApiIO
     from urllib3 import Retry
 
-    retry = Retry(
-        access.ATTEMPTS - 1,
-        backoff_factor=access.FIRST_WAIT / 2,
+    patience = Retry(
+        retry.ATTEMPTS - 1,
+        backoff_factor=retry.FIRST_WAIT,
         status_forcelist=(429, 500, 502, 503, 504),
         allowed_methods=None,  # a search changes nothing, even as a POST
     )
     # Some servers read a bare end date as its first instant, so both ends are spelt in full.
     ends = [".." if day in (date.min, date.max) else f"{day}T00:00:00Z" for day in (span.start, span.end)]
-    io = StacApiIO(headers=access.headers(login), timeout=access.TIMEOUT, max_retries=retry)
+    io = StacApiIO(headers=access.headers(login), timeout=access.TIMEOUT, max_retries=patience)
     return ItemSearch(
         **query, stac_io=io, limit=page, datetime=None if ends == ["..", ".."] else "/".join(ends)
     ).pages_as_dicts()

@@ -36,6 +36,7 @@ class Array:
     grid: Grid
     leads: int = 0
     protected: int = 0
+    zarr_format: int = 3
 
     def read(self, steps: int | Sequence[int] = 0, window: Window | None = None) -> NDArray[np.float32]:
         """Values in physical units, with NaN where they are missing or the window leaves the grid.
@@ -86,7 +87,7 @@ class Array:
 
     def _key(self, plane: tuple[int, ...], cell: Window) -> str:
         place = (*(() if self.variable.static else plane), cell.row // cell.height, cell.col // cell.width)
-        return f"{self.variable.name}/c/{'/'.join(map(str, place))}"
+        return f"{self.variable.name}/{'c/' * (self.zarr_format == 3)}{'/'.join(map(str, place))}"
 
     def _pack(self, values: NDArray[Any]) -> NDArray[Any]:
         dtype = np.dtype(self.variable.dtype)
@@ -104,7 +105,7 @@ class Array:
         if held:
             (self.store / PENDING / key).write(CODEC.encode(chunk))
         elif blank(chunk[0, 0]) and blank(chunk).all():
-            (self.store / key).remove()  # an interrupted run may have left one
+            (self.store / key).unlink()  # an interrupted run may have left one
         else:
             (self.store / key).write(CODEC.encode(chunk))
 
@@ -113,7 +114,8 @@ class Array:
         if not self.protected:
             return self.store.read_all(keys)
         held = (self.store / PENDING).read_all(keys)
-        return [data or (self.store / key).read() for key, data in zip(keys, held, strict=True)]
+        rest = iter(self.store.read_all([key for key, data in zip(keys, held, strict=True) if data is None]))
+        return [data or next(rest) for data in held]
 
     def _decode(self, data: bytes, plane: tuple[int, ...], cell: Window) -> NDArray[Any]:
         try:

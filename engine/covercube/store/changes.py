@@ -14,6 +14,7 @@ def frame(layout: Layout) -> dict[str, Any]:
         "the grid": fields["grid"],
         "the area": [fields["tiles"], fields["definition"].get("the area")],
         "the horizon": fields["leads"],
+        "zarr_format": fields["zarr_format"],
     }
 
 

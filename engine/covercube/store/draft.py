@@ -12,12 +12,13 @@ from covercube.core.errors import InputError
 from covercube.core.grid import Window
 from covercube.core.location import Location
 from covercube.runner import Runner
+from covercube.store import root
 from covercube.store.array import PENDING, Array
 from covercube.store.changes import conflict, frame
 from covercube.store.layout import Layout, Variable
 from covercube.store.lease import Lease
 from covercube.store.ledger import Ledger, Row
-from covercube.store.published import ROOT, Published, layout_from_json, layout_to_json
+from covercube.store.published import Published, layout_from_json, layout_to_json
 
 Slices = Iterable[tuple[str, int, NDArray[Any]]]
 """What a task computes: a variable's name, a step, and the tile's values, which are (y, x) or (lead, y, x)."""
@@ -146,19 +147,16 @@ class Draft:
             return store
         from covercube.store.metadata import documents
 
-        files = documents(store, recipe)
+        files, top = documents(store, recipe)
         lease.check()
         self._ledger.compact()
         if self._replacing:
             self._swap()
-        root = files.pop(ROOT)
         for key, data in files.items():
             (self._target / key).write(data)
+        root.write(self._target, top, self._revised(held))
         if held:
-            (self._target / ROOT).write(_with_revising(root, self._revised(held)))
             _finish_revision(self._target)
-        else:
-            (self._target / ROOT).write(root)
         return store
 
     @property
@@ -168,7 +166,7 @@ class Draft:
     def _array(self, variable: Variable) -> Array:
         published = self._old is not None and variable.name in self._old.variables
         protected = len(self._old.layout.steps(variable)) if self._old and published else 0
-        return Array(self._location, variable, self.layout.grid, self.layout.leads, protected)
+        return Array(self._location, variable, self.layout.grid, self.layout.leads, protected, self.layout.zarr_format)
 
     def _begin(self) -> None:
         """Clear up after an interrupted run. Nothing is written before this."""
@@ -199,7 +197,7 @@ class Draft:
                 yield _Write(piece.compute, piece.tile, arrays, stale)
 
     def _row(self, key: str) -> Row:
-        name, _, step, *_ = key.split("/")
+        name, step, *_ = key.replace("/c/", "/").split("/")
         return name, 0 if self._arrays[name].variable.static else int(step)
 
     def _discard_unplanned(self) -> None:
@@ -210,7 +208,7 @@ class Draft:
             self._ledger.withdraw(self._row(key))
         self._ledger.flush()
         for key in orphans:
-            (pending / key).remove()
+            (pending / key).unlink()
 
     def _tokens(self) -> dict[str, list[str]]:
         def token(name: str, step: int) -> str:
@@ -226,37 +224,24 @@ class Draft:
         return sorted(static | {str(self.layout.periods[step]) for name, step in rows if name not in static})
 
     def _swap(self) -> None:
-        """The ledger moves last, and is never left beside chunks that are gone."""
+        """A ledger counts only while its frame is there, so the frame leaves first and arrives last."""
         _erase(self._target)
-        if self._location.local:
-            self._location.move(self._target)
-            return
-        ledger = self._location / LEDGER
-        names = ledger.files()
-        contents = ledger.read_all(names)
-        (ledger / "frame").remove()
-        self._location.move(self._target)
-        for name, data in zip(names, contents, strict=True):
-            (self._target / LEDGER / name).write(data or b"")
+        (self._location / LEDGER / "frame").unlink()
+        self._location.move(self._location.files(), self._target)
+        (self._target / LEDGER / "frame").write(self._frame)
+        self._location.remove()
 
 
 def _erase(location: Location) -> None:
     """Unpublish first, then forget, then delete: an interruption leaves nothing that claims to be whole."""
-    for part in (location / ROOT, location / LEDGER / "frame", location):
-        part.remove()
-
-
-def _with_revising(root: bytes, periods: list[str]) -> bytes:
-    document = json.loads(root)
-    document["attributes"].pop("revising", None)
-    document["attributes"].update({"revising": periods} if periods else {})
-    return json.dumps(document).encode()
+    root.remove(location)
+    (location / LEDGER / "frame").unlink()
+    location.remove()
 
 
 def _finish_revision(location: Location) -> None:
     """Move the held chunks into place. The root already describes them, so this can be run again."""
     pending = location / PENDING
-    for key in pending.files():
-        (pending / key).move(location / key)
+    pending.move(pending.files(), location)
     pending.remove()
-    (location / ROOT).write(_with_revising((location / ROOT).read() or b"", []))
+    root.write(location, root.read(location) or {}, [])

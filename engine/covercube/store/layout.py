@@ -74,6 +74,7 @@ class Layout:
     leads: int = 0
     definition: Mapping[str, Any] = field(default_factory=dict)
     simulated: bool = False
+    zarr_format: int = 3
 
     def __post_init__(self) -> None:
         names = [variable.name.lower() for variable in self.variables]

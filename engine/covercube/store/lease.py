@@ -7,16 +7,46 @@ import threading
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
-from covercube.core.errors import CovercubeError
+from covercube.core.errors import CovercubeError, InputError
 from covercube.core.location import Location
-from covercube.core.progress import log
+from covercube.core.logs import log
 
 LEASE_SECONDS = 60.0
+_ATTEST_EVERY = 10.0
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Lets a worker check, before it writes, that it sees the client's output and that the run still holds it."""
+
+    claim: Location
+    run: str
+    release: str
+
+    def __call__(self) -> None:
+        _attest(self, int(time.monotonic() / _ATTEST_EVERY))
+
+
+@lru_cache(maxsize=4)
+def _attest(witness: Witness, moment: int) -> None:
+    where = f"The worker on {socket.gethostname()}"
+    if version("covercube") != witness.release:
+        raise InputError(
+            f"{where} has covercube {version('covercube')}, not {witness.release}. Run one image everywhere."
+        )
+    if witness.run.encode() not in (witness.claim.read() or b""):
+        raise InputError(
+            f"{where} cannot see this run's lock, {witness.claim}. "
+            "With --scheduler, `output` must be a bucket or a folder that every worker shares."
+        )
 
 
 class Lease:
@@ -47,20 +77,21 @@ class Lease:
         if not (self._folder / self._name).create(self._claim()):
             raise self._refusal({})
         if not set(self._folder.files()) <= {*dead, self._name}:
-            (self._folder / self._name).remove()
+            (self._folder / self._name).unlink()
             raise self._refusal({})
         if dead:
             self._output.sweep()
         for name in dead:
-            (self._folder / name).remove()
+            (self._folder / name).unlink()
         self._heart.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
         self._heart.join()
-        if self._held():
-            (self._folder / self._name).remove()
+        with suppress(CovercubeError):  # a claim that cannot be reached expires
+            if self._held():
+                (self._folder / self._name).unlink()
         if self._output.local:
             with suppress(OSError):  # they are only removed if empty
                 os.rmdir(self._folder.url)
@@ -71,6 +102,10 @@ class Lease:
         """Stop a run that was stalled for so long that another took over."""
         if not self._held():
             raise CovercubeError(f"Another run has taken over {self._output}, so this one publishes nothing.")
+
+    @property
+    def witness(self) -> "Witness":
+        return Witness(self._folder / self._name, str(self._holder["run"]), version("covercube"))
 
     def _held(self) -> bool:
         latest = self._folder.files()[-1:] == [self._name]
@@ -85,7 +120,7 @@ class Lease:
 
     def _beat(self) -> None:
         while not self._released.wait(self._seconds / 6):
-            with suppress(OSError):  # the next beat may get through; `check` decides
+            with suppress(OSError, CovercubeError):  # the next beat may get through; `check` decides
                 if self._held():
                     (self._folder / self._name).write(self._claim())
 

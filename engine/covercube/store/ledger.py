@@ -77,4 +77,4 @@ class Ledger:
             self._changed.update(self._rows)
         self.flush()
         while len(self._segments) > 1:
-            (self._folder / self._segments.pop(0)).remove()
+            (self._folder / self._segments.pop(0)).unlink()

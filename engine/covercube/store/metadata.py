@@ -16,9 +16,10 @@ from zarr.codecs import ZstdCodec
 from zarr.storage import MemoryStore
 
 from covercube.core.grid import Grid
+from covercube.store import root
 from covercube.store.array import CODEC
 from covercube.store.layout import MOST_PERIODS, Layout, Variable
-from covercube.store.published import FORMAT, ROOT, Published
+from covercube.store.published import FORMAT, Published
 
 _DAYS = {"units": "days since 1970-01-01", "calendar": "proleptic_gregorian"}
 _CONVENTIONS = [
@@ -27,21 +28,54 @@ _CONVENTIONS = [
 ]
 
 
-def documents(store: Published, recipe: str) -> dict[str, bytes]:
-    """Every file of the store but its data chunks, by key, in the order that they must be written."""
+def documents(store: Published, recipe: str) -> tuple[dict[str, bytes], root.Documents]:
+    """The coordinates and each array's metadata, by key in the order of writing; and the root."""
     layout, files = store.layout, dict[str, Any]()
-    group = zarr.create_group(MemoryStore(files), attributes=_root_attrs(store, recipe))
+    group = zarr.create_group(
+        MemoryStore(files), attributes=_root_attrs(store, recipe), zarr_format=3 if layout.zarr_format == 3 else 2
+    )
     _add_space(group, layout.grid)
     if layout.periods:
         _add_time(group, layout)
     placement = _placement(layout.grid)
     for variable in layout.variables:
         _add_variable(group, layout, variable, placement)
-    contents = {key: bytes(files[key].to_bytes()) for key in sorted(files, key=lambda key: key.endswith(ROOT))}
-    root = json.loads(contents.pop(ROOT))
-    members = {key.split("/")[0]: json.loads(data) for key, data in contents.items() if key.endswith(ROOT)}
-    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": members}
-    return {**contents, ROOT: json.dumps(root).encode()}
+    contents = {key: bytes(files[key].to_bytes()) for key in sorted(files, key=_is_metadata)}
+    described = {key: json.loads(data) for key, data in contents.items() if _is_metadata(key)}
+    return {key: data for key, data in contents.items() if key not in root.ROOTS}, root.consolidate(described)
+
+
+def _is_metadata(key: str) -> bool:
+    return key.endswith((".zarray", *root.ROOTS))
+
+
+def _create(
+    group: zarr.Group, name: str, dims: dict[str, int], attrs: dict[str, Any], missing: float | None, **encoding: Any
+) -> Any:
+    """Format 2 has one fill value, which readers take for nodata. Format 3 has that, and `_FillValue`."""
+    if group.metadata.zarr_format == 2:
+        attrs = {**attrs, "_ARRAY_DIMENSIONS": list(dims)}
+        encoding |= {
+            "compressors": CODEC,
+            "fill_value": missing,
+            "chunk_key_encoding": {"name": "v2", "separator": "/"},
+        }
+    else:
+        if missing is not None:  # xarray spells a float in base 64
+            attrs = {
+                **attrs,
+                "_FillValue": missing
+                if isinstance(missing, int)
+                else base64.b64encode(struct.pack("<d", missing)).decode(),
+            }
+        encoding |= {
+            "compressors": ZstdCodec(level=CODEC.level),
+            "fill_value": missing or 0,
+            "dimension_names": list(dims),
+        }
+    return group.create_array(
+        name, shape=tuple(dims.values()), attributes=attrs, config={"write_empty_chunks": True}, **encoding
+    )
 
 
 def _root_attrs(store: Published, recipe: str) -> dict[str, Any]:
@@ -61,18 +95,9 @@ def _root_attrs(store: Published, recipe: str) -> dict[str, Any]:
 
 def _add(group: zarr.Group, name: str, dims: tuple[str, ...], values: NDArray[Any], attrs: dict[str, Any]) -> None:
     # The growing axis has a fixed chunk length, so that an append only adds to its one chunk.
-    chunks = [MOST_PERIODS if dim in ("time", "issued") else n for dim, n in zip(dims, values.shape, strict=True)]
-    array = group.create_array(
-        name,
-        shape=values.shape,
-        dtype=values.dtype,
-        chunks=tuple(chunks),
-        compressors=ZstdCodec(level=CODEC.level),
-        fill_value=np.nan if values.dtype.kind == "f" else np.iinfo(values.dtype).min,
-        dimension_names=dims,
-        attributes=attrs,
-    )
-    array[...] = values
+    sizes = dict(zip(dims, values.shape, strict=True))
+    chunks = tuple(MOST_PERIODS if dim in ("time", "issued") else size for dim, size in sizes.items())
+    _create(group, name, sizes, attrs, None, dtype=values.dtype, chunks=chunks)[...] = values
 
 
 def _add_space(group: zarr.Group, grid: Grid) -> None:
@@ -129,19 +154,8 @@ def _add_variable(group: zarr.Group, layout: Layout, variable: Variable, placeme
     dimensions = layout.dimensions(variable)
     attrs = {**variable.attrs, **placement}
     attrs["coordinates"] = "spatial_ref valid_time" if "lead" in dimensions else "spatial_ref"
-    if variable.missing is not None:
-        attrs["_FillValue"] = variable.missing
-    elif np.dtype(variable.dtype).kind == "f":
-        attrs["_FillValue"] = base64.b64encode(struct.pack("<d", np.nan)).decode()  # as xarray spells it
     if variable.scale is not None:
         attrs["scale_factor"] = variable.scale
-    group.create_array(
-        variable.name,
-        shape=tuple(dimensions.values()),
-        dtype=variable.dtype,
-        chunks=(1,) * (len(dimensions) - 2) + layout.grid.chunks,
-        compressors=ZstdCodec(level=CODEC.level),
-        fill_value=variable.fill,
-        dimension_names=tuple(dimensions),
-        attributes=attrs,
-    )
+    missing = np.nan if np.dtype(variable.dtype).kind == "f" else variable.missing
+    chunks = (1,) * (len(dimensions) - 2) + layout.grid.chunks
+    _create(group, variable.name, dimensions, attrs, missing, dtype=variable.dtype, chunks=chunks)

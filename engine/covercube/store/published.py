@@ -11,6 +11,7 @@ from covercube.core.errors import CovercubeError, InputError, choices
 from covercube.core.grid import Grid, Window
 from covercube.core.location import Location
 from covercube.core.periods import Period
+from covercube.store import root
 from covercube.store.array import Array
 from covercube.store.layout import Layout, Variable
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     import xarray
 
 FORMAT = 1
-ROOT = "zarr.json"
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Published:
     @staticmethod
     def find(location: Location) -> "Published | None":
         """The store at this place, or None if nothing is published there."""
-        root = (location / ROOT).read()
-        if root is None:
+        documents = root.read(location)
+        if documents is None:
             return None
-        attrs = json.loads(root).get("attributes", {})
+        attrs = root.attributes(documents)
         if "covercube_format" not in attrs:
             raise InputError(f"{location} was not made by covercube. Move it, or choose another `output`.")
         if attrs["covercube_format"] > FORMAT:
@@ -99,7 +99,7 @@ class Published:
         return self.variables[name]
 
     def array(self, name: str) -> Array:
-        return Array(self.location, self.variable(name), self.grid, self.layout.leads)
+        return Array(self.location, self.variable(name), self.grid, self.layout.leads, 0, self.layout.zarr_format)
 
     def token(self, names: Iterable[str], steps: Iterable[int] | None = None) -> str:
         """Changes if, and only if, the values of these variables at these steps (or any) change."""
@@ -127,6 +127,7 @@ def layout_to_json(layout: Layout) -> dict[str, Any]:
         "leads": layout.leads,
         "definition": layout.definition,
         "simulated": layout.simulated,
+        "zarr_format": layout.zarr_format,
     }
     return dict(json.loads(json.dumps(fields)))
 
@@ -142,4 +143,5 @@ def layout_from_json(fields: dict[str, Any]) -> Layout:
         fields["leads"],
         fields["definition"],
         fields["simulated"],
+        fields.get("zarr_format", 3),
     )
