@@ -3,9 +3,10 @@ DEMO   := out/demo
 RECIPE ?= $(DEMO)/recipe.yaml
 BIN    := .venv/bin
 READY  := .venv/.ready
-STAGES := cube train forecast benchmark classify change run plan
+TOOLS  := .tools/cluster
+STAGES := cube train forecast benchmark classify change zones report run plan
 
-.PHONY: setup demo test lint format bench pins $(STAGES)
+.PHONY: setup demo test test-cluster test-stac k8s lint format bench pins $(STAGES)
 
 setup: $(READY)
 
@@ -25,6 +26,29 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses auto $(ARGS)
+
+# Real MinIO, Dask and Kubernetes API servers on loopback. TRIALS sets the number of fault trials.
+test-cluster: $(READY) $(TOOLS)/.ready
+	$(BIN)/pytest --quiet -m server tests/cluster $(ARGS)
+
+$(TOOLS)/.ready: | $(READY)
+	rm -rf $(TOOLS)
+	micromamba create --quiet --yes --prefix $(TOOLS) --channel conda-forge \
+		minio-server 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd docker-compose
+	$(BIN)/pip download --quiet --no-deps --dest $(TOOLS)/operator dask-kubernetes==2026.3.0
+	touch $@
+
+# A real stac-fastapi-pgstac server. It needs Debian's postgresql and postgresql-postgis.
+test-stac: $(READY) .tools/pgstac/.ready
+	$(BIN)/pytest --quiet -m server tests/sources $(ARGS)
+
+.tools/pgstac/.ready:
+	python3 -m venv --clear .tools/pgstac
+	.tools/pgstac/bin/pip install --quiet stac-fastapi-pgstac==7.2.0 'pypgstac[psycopg]' uvicorn
+	touch $@
+
+k8s: $(READY)
+	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/python k8s/render.py "$(RECIPE)" "$(IMAGE)" "$(GPU_IMAGE)" out/k8s
 
 lint: $(READY)
 	$(BIN)/ruff check .

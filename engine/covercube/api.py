@@ -137,15 +137,13 @@ def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str
     from covercube.core.location import Location
     from covercube.job import Job
     from covercube.recipe import load
-    from covercube.runner import Runner
-    from covercube.store.lease import Lease
+    from covercube.running import running
 
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     recipe = load(source, options.get("set", ()))
     steps, output, outcomes = _steps(recipe, command), Location(recipe.output), {}
-    # The runner closes first, so that no task is still writing when the lease ends.
-    with Lease(output) as lease, Runner(options.get("scheduler"), options.get("workers")) as runner:
+    with running(output, command or "run", options.get("scheduler"), options.get("workers")) as (lease, runner):
         for step in steps:
             overwrite = options.get("overwrite", False) and command in (None, step)
             job = Job(output, runner, lease, recipe.record, recipe.zones, overwrite)

@@ -1,6 +1,5 @@
 """The `covercube` command: parses, calls the API, prints."""
 
-import logging
 import re
 import signal
 import sys
@@ -11,6 +10,7 @@ import typer
 
 from covercube import api
 from covercube.core.errors import CovercubeError, redact
+from covercube.core.logs import log, to_stderr
 
 if TYPE_CHECKING:
     from covercube.job import Outcome
@@ -136,12 +136,10 @@ def _cell(value: object) -> str:
 
 
 def main() -> None:
-    log = logging.getLogger("covercube")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
+    to_stderr()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (CovercubeError, OSError) as error:
-        typer.echo(f"error: {redact(str(error))}", err=True)
+        log.error("%s", error)
         sys.exit(getattr(error, "exit_status", 1))

@@ -1,0 +1,1 @@
+# A placeholder: `make k8s RECIPE=...` puts your recipe here.
