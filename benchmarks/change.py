@@ -35,7 +35,7 @@ def repeated(maps: list[Path], times: int) -> list[Path]:
     return copies
 
 
-def compare(name: str, maps: list[Path]) -> dict:
+def compare(name: str, maps: list[Path], repeats: int) -> None:
     files = str(maps[0]).replace("2013.tif", "{time:%Y}.tif")
     recipe = {
         "output": str(FOLDER / "out"),
@@ -50,22 +50,14 @@ def compare(name: str, maps: list[Path]) -> dict:
         covercube.change(recipe)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        reading = measure(lambda: list(pool.map(read, maps)), 3).wall
-    whole, stage = measure(from_files, 3).wall, measure(lambda: covercube.change(recipe, overwrite=True), 3).wall
-    shutil.rmtree(FOLDER / "out")
+        costs = {"only reading the files": measure(lambda: list(pool.map(read, maps)), repeats)}
+    costs["cube and change"] = measure(from_files, repeats)
+    costs["change"] = measure(lambda: covercube.change(recipe, overwrite=True), repeats)
     (FOLDER / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-    typed, again = (command("change", FOLDER / "recipe.yaml") for _ in range(2))
-    return {
-        "maps": name,
-        "reading s": reading,
-        "change s": stage,
-        "ratio": stage / reading,
-        "cube and change s": whole,
-        "their ratio": whole / reading,
-        "command s": typed.wall,
-        "peak MB": round(typed.megabytes),
-        "nothing new s": again.wall,
-    }
+    costs["the command, change"] = command("change", FOLDER / "recipe.yaml", "--overwrite")
+    costs["the command, nothing new"] = command("change", FOLDER / "recipe.yaml")
+    floor = costs["only reading the files"].wall
+    table(name, ({"": what, **cost.columns(), "times the reading": cost.wall / floor} for what, cost in costs.items()))
 
 
 def main() -> None:
@@ -75,4 +67,5 @@ def main() -> None:
     maps = [
         Path(os.environ["COVERCUBE_SAMPLES"]).resolve() / f"mapbiomas-maroaga/MapBiomas_8_{year}.tif" for year in YEARS
     ]
-    table("Change", [compare("MapBiomas", maps), compare("ten times the area", repeated(maps, 10))])
+    compare("MapBiomas: four maps of 16.5 million pixels", maps, 3)
+    compare("Ten times the area", repeated(maps, 10), 1)

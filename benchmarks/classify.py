@@ -115,7 +115,13 @@ def compare(kind: str, runner: Runner, shapes: list[tuple[int, int]]) -> list[di
         arguments = folder, saved if kind == "unet" else model, runner.threads
         peer = measure(lambda arguments=arguments: (sliding_window if kind == "unet" else library)(*arguments))
         right, peer_right = (f"{(cost.result == truth).mean():.2%}" for cost in (mine, peer))
-        row = {"model": kind, "pixels": f"{truth.size:,}", **mine.columns(), "peer s": peer.wall}
+        row = {
+            "model": kind,
+            "pixels": f"{truth.size:,}",
+            **mine.columns(),
+            "peer s": peer.wall,
+            "peer CPU s": peer.cpu,
+        }
         rows.append({**row, "speed-up": peer.wall / mine.wall, "accuracy": right, "peer's": peer_right})
     return rows
 
@@ -123,4 +129,4 @@ def compare(kind: str, runner: Runner, shapes: list[tuple[int, int]]) -> list[di
 def main() -> None:
     with Runner() as runner:
         for kind in SETTINGS:
-            table(f"Mapping with {kind}, simulated", compare(kind, runner, [(420, 1000), (2000, 2100)]))
+            table(f"Mapping with {kind}, simulated", compare(kind, runner, [(500, 620), (2000, 1550)]))

@@ -1,7 +1,8 @@
 """One small simulated cube, and ways to benchmark it."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from unittest.mock import patch
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from covercube.benchmark.section import Benchmark
 from covercube.benchmark.stage import run
 from covercube.core.documents import validate
 from covercube.simulate import Landscape
-from covercube.store import Variable
+from covercube.store import Layout, Variable
 from tests.stores import publish
 
 TRUTH = Landscape(5, (42, 56), "2004-03", "2017-11", resolution=250, paddock_side=7, switch_years=(2015, 2016))
@@ -45,7 +46,8 @@ def cube(job, *, tile=1024, last=2017, **changed):
     count = spring(last) + 1
     arrays = {name: values[:count] if values.ndim == 3 else values for name, values in (layers() | changed).items()}
     variables = [Variable("trees", static=arrays["trees"].ndim == 2, attrs={"units": "%"})]
-    return publish(job, arrays, grid=replace(GRID, tile=tile), times=TRUTH.periods[:count], variables=variables)
+    with patch("tests.stores.Layout", partial(Layout, simulated=True)):
+        return publish(job, arrays, grid=replace(GRID, tile=tile), times=TRUTH.periods[:count], variables=variables)
 
 
 def section(**settings):

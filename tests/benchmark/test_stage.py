@@ -56,6 +56,13 @@ def test_change_is_spring_to_spring_and_a_gap_in_either_year_is_a_gap(built):
     np.testing.assert_array_equal(store["quantile"].isnull(), store.change.isnull() | [flagged(y) for y in SCORED])
 
 
+def test_all_that_is_made_from_a_simulation_says_so(built):
+    folder, store = built
+    assert "simulated" in store.attrs
+    assert all(pd.read_csv(path)["simulated"].all() for path in folder.glob("tables/*.csv"))
+    assert all(json.loads(path.read_text())["simulated"] for path in folder.glob("metrics/*.json"))
+
+
 def test_a_fire_is_flagged_for_two_years(built):
     open_land = (layers()["trees"] <= 15)[5:12, 20:30]
     flags = built[1].flags.values[:, 5:12, 20:30][:, open_land]
@@ -203,6 +210,13 @@ def test_tree_cover_that_is_published_late_still_flags_and_missing_rain_is_a_gap
     assert np.nanmin(store.flags.values[:, layers()["trees"] > 15]) == 3
     assert store["quantile"].count(["y", "x"]).values.astype(bool).tolist() == [True, True, False]
     assert "no pixel has all its inputs in 2017" in outcome.summary
+
+
+def test_zones_that_miss_the_cube_are_refused(job, tmp_path):
+    TRUTH.paddocks.to_file(tmp_path / "elsewhere.gpkg")
+    cube(job, last=2015)
+    with pytest.raises(InputError, match=r"no polygon of .* lies in the cube"):
+        benchmark(replace(job, zones=Zones(path=str(tmp_path / "elsewhere.gpkg"))))
 
 
 def test_a_property_with_no_land_round_it_is_refused(job, tmp_path):

@@ -59,6 +59,11 @@ def test_polygons_in_another_crs_become_their_pixels(job, truth, tmp_path, setti
     np.testing.assert_array_equal(layer(job, "labels", "labels")[0], np.select([truth == c for c in NAMES], codes))
 
 
+def test_a_named_class_does_not_take_the_code_of_an_ignored_one(job, truth):
+    store = classify(job, labels={"path": "types.tif", "remap": {2: "Grass", 7: "Water"}}, ignore=1).store
+    assert store.variable("classes").classes == {2: "Grass", 3: "Water"}
+
+
 def test_the_first_rule_that_fits_decides(job, tmp_path):
     forests, other, use = vegetation(0), vegetation(1), vegetation(2)
     land_use = Variable.of_classes("use", {1: "Grazing", 2: "Crops", 7: "Town"}, static=True)

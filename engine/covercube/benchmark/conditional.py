@@ -6,6 +6,7 @@ differs between neighbours in the same year.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -32,18 +33,18 @@ _NEIGHBOURS = 50  # points of the same year that a point's swing is the mean of,
 
 
 def fit_conditional(
-    study: Study, samples: Samples, area: float, threads: int
+    study: Study, samples: Samples, area: float, threads: int | None
 ) -> tuple[ConditionalModel, dict[str, Any]]:
     """The model and its scores. `area` is the ground that the points lie on, in square metres."""
     years = np.array_split(np.unique(samples.year), _FOLDS)
     new_years = [np.isin(samples.year, group) for group in years]
     new_places = _blocks(study, samples, area)
-    fitter = _Fitter(study, _sample_circle(study, samples, area), threads)
+    fitter = _Fitter(study, _sample_circle(study, samples, area))
     penalty = min(_PENALTIES, key=partial(fitter.line_error, samples, new_years))
-    folds = [
-        _Fold(*fitter.fit(samples[~later & ~away], penalty, _ROUNDS[-1]), samples[later], away[later])
-        for later, away in zip(new_years, new_places, strict=True)
-    ]
+    # A thread a fold: LightGBM's own threads wait for each other at every split, and crawl on a busy machine.
+    with ThreadPoolExecutor(threads) as pool:
+        whole = pool.submit(fitter.fit, samples, penalty)
+        folds = list(pool.map(partial(fitter.fold, samples, penalty), new_years, new_places))
     rounds = min(_ROUNDS, key=lambda rounds: sum(fold.local_error(rounds, fitter.swing) for fold in folds))
     held, away = Samples.join([fold.held for fold in folds]), np.concatenate([fold.away for fold in folds])
     expected = np.concatenate([fold.expect(rounds, fold.held.features) for fold in folds])
@@ -62,7 +63,8 @@ def fit_conditional(
         "penalty": penalty,
         "trees": rounds,
     }
-    return ConditionalModel(*fitter.fit(samples, penalty, rounds), *spreads), scores
+    line, trees = whole.result()
+    return ConditionalModel(line, trees.select(slice(rounds)), *spreads), scores
 
 
 @dataclass(frozen=True)
@@ -86,16 +88,18 @@ class _Fold:
 class _Fitter:
     study: Study
     circle: Circle
-    threads: int
 
-    def fit(self, samples: Samples, penalty: float, rounds: int) -> tuple[Line, Trees]:
+    def fold(self, samples: Samples, penalty: float, later: NDArray[np.bool_], away: NDArray[np.bool_]) -> _Fold:
+        return _Fold(*self.fit(samples[~later & ~away], penalty), samples[later], away[later])
+
+    def fit(self, samples: Samples, penalty: float) -> tuple[Line, Trees]:
         line = self.line(samples, penalty)
         straight = line(samples.features)
         errors = samples.change - straight
         table = lightgbm.Dataset(with_level(samples.features, straight).T, errors - self.swing(samples, errors))
         settings = {"num_leaves": 15, "min_data_in_leaf": max(20, len(samples) // 200), "max_bin": 63}
         repeatable = {"deterministic": True, "force_col_wise": True, "seed": self.study.section.seed}
-        booster = lightgbm.train(settings | repeatable | {"num_threads": self.threads, "verbose": -1}, table, rounds)
+        booster = lightgbm.train(settings | repeatable | {"num_threads": 1, "verbose": -1}, table, _ROUNDS[-1])
         return line, Trees.of(booster)
 
     def line(self, samples: Samples, penalty: float) -> Line:

@@ -56,23 +56,14 @@ def repeated_measures(values: Floats, poor: NDArray[np.bool_]) -> list[dict[str,
     tests = {"management": (np.kron([1, -1], evenly), zones - 2)}
     if fits:
         tests |= {"year": (np.kron([1, 1], steps), within), "management x year": (np.kron([1, -1], steps), within)}
-    rows = []
-    for name, (contrast, freedom) in tests.items():
-        f = float(fitted.f_test(contrast).fvalue)
-        p = float(f_distribution.sf(f, len(contrast), freedom))
-        effect = {"effect": float(contrast[0] @ fitted.params)} if name == "management" else {}
-        rows.append(
-            {
-                "test": name,
-                "zones": zones,
-                **effect,
-                "F": f,
-                "df": f"{len(contrast)}, {freedom}",
-                "p": p,
-                "correlation": form,
-            }
-        )
+    rows = [{"test": name, "zones": zones, **_f_test(fitted, *test)} for name, test in tests.items()]
+    rows[0] |= {"effect": float(tests["management"][0][0] @ fitted.params), "correlation": form}
     return rows
+
+
+def _f_test(fitted: Any, contrast: Floats, freedom: int) -> dict[str, Any]:
+    f = float(fitted.f_test(contrast).fvalue)
+    return {"F": f, "df": f"{len(contrast)}, {freedom}", "p": float(f_distribution.sf(f, len(contrast), freedom))}
 
 
 class _Panel:

@@ -14,6 +14,7 @@ from covercube.benchmark.study import Study
 from covercube.benchmark.summary import Summary
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
+from covercube.core.zones import outlines
 from covercube.job import Job, Outcome
 from covercube.learn.files import ModelFile
 from covercube.store import Published
@@ -24,7 +25,7 @@ def run(job: Job, section: Benchmark) -> Outcome:
     cube = job.open("cube")
     earlier = None if job.overwrite else job.find("benchmark")
     study = Study.of(cube, section, earlier.notes["train"] if earlier else None)
-    zones = job.zones.read(cube.grid.crs) if job.zones else None
+    zones = _zones(job, cube)
     rated = _ratings(job, study, zones)
     draft = job.draft("benchmark", layout(cube, study))
     model = _model(job, cube, study, zones, earlier)
@@ -48,8 +49,17 @@ def _model(job: Job, cube: Published, study: Study, zones: Any, earlier: Publish
     return model
 
 
+def _zones(job: Job, cube: Published) -> Any:
+    if job.zones is None:
+        return None
+    zones = job.zones.read(cube.grid.crs)
+    if not zones.intersects(cube.grid.geobox.extent.geom).any():
+        raise InputError(f"zones.path: no polygon of {job.zones.path} lies in the cube. Check its CRS, and `area`.")
+    return zones
+
+
 def _digest(zones: Any) -> str | None:
-    return None if zones is None else fingerprint(zones.to_wkb(hex=True).to_dict("list"))
+    return None if zones is None else outlines(zones)
 
 
 def _ratings(job: Job, study: Study, zones: Any) -> Rated | None:

@@ -50,7 +50,7 @@ def _fit(study: Study, samples: Samples, area: float, threads: int | None) -> tu
         return fit_paper(study, samples, threads or -1)
     from covercube.benchmark.conditional import fit_conditional
 
-    return fit_conditional(study, samples, area, threads or 0)
+    return fit_conditional(study, samples, area, threads)
 
 
 def _limits(study: Study, samples: Samples) -> list[float]:

@@ -128,7 +128,7 @@ class Tally:
         self, histories: Histories, classes: NDArray[Any], weights: Rows, bounds: NDArray[np.intp], zones: NDArray[Any]
     ) -> Rows:
         rows = cross_tabulate(classes, self.pairs, bounds, weights, len(histories.codes))
-        rows = rows[(rows[:, 2:4] != histories.gap).all(1)]
+        rows = rows[(rows[:, 2] != histories.gap) & (rows[:, 3] != histories.gap), :]
         rows[:, 0], rows[:, 2:4] = zones[rows[:, 0].astype(int)], histories.codes[rows[:, 2:4].astype(int)]
         return rows
 

@@ -14,7 +14,6 @@ from covercube.job import Job, Outcome
 from covercube.store import Array, Layout, Piece, Published
 
 _BY_PLACE = ("areas", "transitions", "net_change", "directions")
-_ROWS_SHOWN = 30
 
 
 def run(job: Job, section: Change) -> Outcome:
@@ -33,7 +32,7 @@ def run(job: Job, section: Change) -> Outcome:
         store, computed = _map_changes(job, source, maps, section, ranks, fingerprint(content))
         metrics = _report(job, source, tables, inputs)
         computed += len(source.tiles)
-    shown = {title: rows for title, rows in metrics["tables"].items() if 0 < len(rows) <= _ROWS_SHOWN}
+    shown = {"Hectares, first map to last": metrics["net_change"], "Change categories": metrics["change_categories"]}
     return Outcome("change", metrics["summary"], computed, store, shown, _files(job, metrics))
 
 
@@ -134,11 +133,9 @@ def _report(job: Job, source: Published, tables: dict[str, Any], inputs: str) ->
         "summary": f"{len(source.periods)} maps from {first} to {last}; "
         f"{categories['share'].iloc[1:].sum():.1%} of {categories['hectares'].sum():,.0f} ha changed",
         "simulated": source.layout.simulated,
-        "tables": {
-            f"Hectares, {first} to {last}": overall.to_dict("records"),
-            "Change categories": categories.to_dict("records"),
-            "Agreement": tables["agreement"].astype({"start": str, "end": str}).to_dict("records"),
-        },
+        "net_change": overall.to_dict("records"),
+        "change_categories": categories.to_dict("records"),
+        "agreement": tables["agreement"].astype({"start": str, "end": str}).to_dict("records"),
         "files": list(tables),
         "inputs": inputs,
     }

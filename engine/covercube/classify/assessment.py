@@ -1,6 +1,6 @@
 """How good the published map is, as tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from covercube.classify.parts import TEST
 from covercube.classify.plots import Survey
 from covercube.classify.truth import Truth
 from covercube.core.grid import CHUNK, Window
+from covercube.core.periods import Period
 from covercube.kernels.tallies import moments_by_class
 from covercube.learn.accuracy import Accuracy, confusion, ratio
 from covercube.runner import Runner
@@ -40,30 +41,22 @@ class Assessment:
         if self.labels and labelled:
             for trial in classifier.model.description["training"]["comparison"]:
                 yield "models", _flat(trial)
-            tasks = (
-                partial(
-                    _test,
-                    *self._map(period),
-                    Truth.of(self.labels, self.labels.periods.index(period)),
-                    tile,
-                    self.legend,
-                )
-                for period in labelled
-                for tile in self.classes.tiles
-            )
-            yield from self._accuracy("map", "test labels", np.sum(self.runner.map(tasks, "test"), 0))
+            yield from self._accuracy("map", "test labels", self._tested(self.labels, labelled))
         if survey:
             for scored, against, matrix in survey.matrices(self.classes, self.labels, self.legend, self.runner):
                 yield from self._accuracy(scored, against, matrix)
-            yield from (
-                ("adjusted_areas", row) for row in survey.adjusted_areas(self.classes, self.legend, self.runner)
-            )
-        yield from (
-            ("class_statistics", row) for row in self._statistics(plan, max(labelled, default=min(plan.stacks)))
-        )
+            for row in survey.adjusted_areas(self.classes, self.legend, self.runner):
+                yield "adjusted_areas", row
+        for row in self._statistics(plan, max(labelled, default=min(plan.stacks))):
+            yield "class_statistics", row
 
-    def _map(self, period: Any) -> tuple[Array, int]:
+    def _map(self, period: Period) -> tuple[Array, int]:
         return self.classes.array("classes"), self.classes.periods.index(period)
+
+    def _tested(self, labels: Published, periods: Sequence[Period]) -> NDArray[np.int64]:
+        pairs = [(*self._map(period), Truth.of(labels, labels.periods.index(period))) for period in periods]
+        tasks = (partial(_test, *pair, tile, self.legend) for pair in pairs for tile in self.classes.tiles)
+        return np.asarray(np.sum(self.runner.map(tasks, "test"), 0), np.int64)
 
     def _accuracy(self, scored: str, against: str, matrix: NDArray[np.int64]) -> Iterator[tuple[str, Row]]:
         matrix, what = matrix * np.outer(self.scored, self.scored), {"scored": scored, "against": against}
@@ -78,7 +71,7 @@ class Assessment:
                 pair = {"mapped": codes[index], "reference": codes[true], "samples": int(matrix[index, true])}
                 yield "confusion", {**what, **pair, "mapped_name": names[index], "reference_name": names[true]}
 
-    def _statistics(self, plan: Plan, period: Any) -> Iterator[Row]:
+    def _statistics(self, plan: Plan, period: Period) -> Iterator[Row]:
         """Each feature's statistics in each mapped class."""
         tasks = (
             partial(_moments, *self._map(period), plan.stacks[period], tile, self.legend) for tile in self.classes.tiles

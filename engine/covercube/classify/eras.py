@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-import fsspec
-import numpy as np
-
 from covercube.classify.features import Stack, find_layers, refuse_too_many
 from covercube.classify.section import Classify, Era
-from covercube.core.digest import checksum, fingerprint
 from covercube.core.errors import InputError
 from covercube.core.location import Location
 from covercube.core.periods import MONTHS, Calendar, Period, Span
 from covercube.store import Published
 
-_STAMPED_BYTES = 1 << 25
+_YEAR_STARTS = {"month": 1, "season": 3}
 
 
 @dataclass(frozen=True)
@@ -86,7 +82,9 @@ def _map_periods(cube: Published, section: Classify) -> dict[Period, tuple[int, 
         return {period: (step,) for period, step in places.items()}
     if count < 2 or section.step is None:
         raise InputError(f"classify.step must be longer than the cube's, which is a {first.step}.")
-    calendar = Calendar(section.step, section.year_starts or first.start.month, first.start.year)
+    calendar = Calendar(
+        section.step, section.year_starts or _YEAR_STARTS.get(first.step, first.start.month), first.start.year
+    )
     periods = calendar.within(first.start, cube.periods[-1].end)
     parts = {period: [Period(period.start, first.months).shift(n) for n in range(count)] for period in periods}
     whole = {p: tuple(places[part] for part in some) for p, some in parts.items() if places.keys() >= set(some)}
@@ -96,27 +94,3 @@ def _map_periods(cube: Published, section: Classify) -> dict[Period, tuple[int, 
             f"make no whole {section.step}. Lengthen `time`, or set `classify.year_starts` to a month that starts one."
         )
     return whole
-
-
-def identity(settings: Any) -> Any:
-    """A definition with each file named by its contents, so that it survives a move but not an edit."""
-    if not isinstance(settings, dict):
-        return settings
-    files = {key for key in ("path", "weights") if isinstance(settings.get(key), str) and "/" in settings[key]}
-    return {key: _stamp(value) if key in files else identity(value) for key, value in settings.items()}
-
-
-def _stamp(href: str) -> str:
-    """A digest of a file's size and of both its ends, which for most files is all of it."""
-    parts: list[object] = []
-    for name in (href, f"{href[:-4]}.dbf") if href.endswith(".shp") else (href,):
-        try:
-            with fsspec.open(name, expand=False) as file:
-                head, size = file.read(_STAMPED_BYTES), file.seek(0, 2)
-                file.seek(max(len(head), size - _STAMPED_BYTES))
-                parts += size, checksum(np.frombuffer(head + file.read(), np.uint8))
-        except (FileNotFoundError, IsADirectoryError):
-            raise InputError(
-                f"classify: there is no file {name}. Relative paths start at the recipe's folder."
-            ) from None
-    return fingerprint(parts)

@@ -3,6 +3,7 @@
 import colorsys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ class Legend:
         return Legend(tuple(sorted(classes)), tuple(classes[code] for code in sorted(classes)))
 
     @staticmethod
-    def covering(values: Iterable[str], known: Mapping[int, str]) -> "Legend":
+    def covering(values: Iterable[str], known: Mapping[int, str], ignore: Iterable[str]) -> "Legend":
         """A class for each value that is not yet `known`. A number is its own code; names take the free ones."""
-        classes = dict(known)
+        classes, reserved = dict(known), {int(text) for text in map(spelling, ignore) if _is_code(text)}
         distinct = {spelling(value): value for value in sorted(values, reverse=True)}
         if len(distinct) > MOST_CLASSES:
             raise InputError(
@@ -46,7 +47,7 @@ class Legend:
             )
         for text in sorted(distinct, key=lambda text: (not _is_code(text), text)):
             if Legend.of(classes).find(text) is None:
-                free = min(set(range(1, len(classes) + 2)) - classes.keys())
+                free = next(code for code in count(1) if code not in classes and code not in reserved)
                 classes.update({int(text): text} if _is_code(text) else {free: distinct[text]})
         return Legend.of(classes)
 

@@ -18,7 +18,7 @@ from covercube.classify.section import Plots
 from covercube.core.areas import pixel_hectares
 from covercube.core.errors import InputError
 from covercube.core.grid import Grid, Window
-from covercube.core.progress import log
+from covercube.core.logs import log
 from covercube.learn.accuracy import StratifiedSample, confusion
 from covercube.runner import Runner
 from covercube.store import Array, Published

@@ -7,14 +7,10 @@ from covercube.core.location import Location
 from covercube.job import Job, Outcome
 from covercube.store import Published
 
-_SHOWN = {
-    "models": "Models",
-    "accuracy": "Accuracy",
-    "class_accuracy": "Accuracy by class",
-    "adjusted_areas": "Error-adjusted areas",
-}
-_TABLES = (*_SHOWN, "confusion", "class_statistics")
-_ROWS_SHOWN = 30
+_METRICS = ("models", "accuracy", "class_accuracy", "adjusted_areas")
+_TABLES = (*_METRICS, "confusion", "class_statistics")
+_NOT_SHOWN = ("test_weighted_f1", "validation_kappa", "quantity", "allocation", "class")
+_AREAS_SHOWN = ("time", "name", "mapped_hectares", "hectares", "hectares_ci95")
 
 
 def write_report(job: Job, store: Published, rows: Sequence[tuple[str, dict[str, Any]]], inputs: str) -> dict[str, Any]:
@@ -30,7 +26,7 @@ def write_report(job: Job, store: Published, rows: Sequence[tuple[str, dict[str,
     metrics = {
         "summary": _summary(store, tables["models"], tables["accuracy"]),
         "simulated": store.layout.simulated,
-        **{name: tables[name] for name in _SHOWN},
+        **{name: tables[name] for name in _METRICS},
         "files": [name for name, table in tables.items() if table],
         "inputs": inputs,
     }
@@ -39,8 +35,18 @@ def write_report(job: Job, store: Published, rows: Sequence[tuple[str, dict[str,
 
 
 def outcome(job: Job, store: Published, computed: int, metrics: dict[str, Any]) -> Outcome:
-    tables = {title: metrics[name] for name, title in _SHOWN.items() if 0 < len(metrics[name]) <= _ROWS_SHOWN}
-    return Outcome("classify", metrics["summary"], computed, store, tables, files(job, metrics))
+    tables = {
+        "Models": metrics["models"],
+        "Accuracy": metrics["accuracy"],
+        "Accuracy by class": [row for row in metrics["class_accuracy"] if row["against"] == "test labels"],
+        "Error-adjusted areas": [{key: row[key] for key in _AREAS_SHOWN} for row in metrics["adjusted_areas"]],
+    }
+    shown = {
+        title: [{key: value for key, value in row.items() if key not in _NOT_SHOWN} for row in rows]
+        for title, rows in tables.items()
+        if rows
+    }
+    return Outcome("classify", metrics["summary"], computed, store, shown, files(job, metrics))
 
 
 def files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covercube.classify.classifier import Classifier
-from covercube.classify.eras import Plan, identity, plan_eras
+from covercube.classify.eras import Plan, plan_eras
+from covercube.classify.keeping import definition_of, identity, kept
 from covercube.classify.legend import Legend
 from covercube.classify.mapping import YEARLY_CHANGE, Models, map_classes, map_smoothly, probability
 from covercube.classify.report import files, outcome, write_report
-from covercube.classify.section import Classify, Era
+from covercube.classify.section import Classify
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.job import Job, Outcome
-from covercube.learn.files import ModelFile
 from covercube.store import Draft, Layout, Published
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ def run(job: Job, section: Classify) -> Outcome:
     """Models are fitted at the first run and kept. Later runs map only new or revised periods."""
     cube = job.open("cube")
     plans = plan_eras(cube, section)
-    definition = _definition(section, plans)
-    legend, models = _kept(job, section, plans, definition) or _learn(job, cube, section, plans, definition)
+    definition = definition_of(section, plans)
+    legend, models = kept(job, plans, definition) or _learn(job, cube, section, plans, definition)
     draft = _draft(job, cube, section, plans, legend, definition)
     if section.smooth:
         yearly = YEARLY_CHANGE if section.smooth is True else section.smooth
@@ -42,39 +42,6 @@ def run(job: Job, section: Classify) -> Outcome:
     if not section.smooth:
         (job.output / "probabilities.zarr").remove()
     return outcome(job, store, computed, _assess(job, cube, store, section, models, legend))
-
-
-def _definition(section: Classify, plans: Sequence[Plan]) -> dict[str, Any]:
-    """What the map's values mean. Colours, plots and the periods that an era reaches may change under it."""
-    eras = {plan.name: _era_definition(plan) for plan in plans}
-    shared = section.definition(without={*Era.model_fields, "eras", "classes", "unscored"})
-    names = {str(code): kind.name for code, kind in section.classes.items()}
-    return {**identity(shared), "classes": names, "seed": section.seed, **eras.get("", {"eras": eras})}
-
-
-def _era_definition(plan: Plan) -> dict[str, Any]:
-    fields = plan.era.definition(without={*Classify.model_fields.keys() - Era.model_fields, "first", "last", "plots"})
-    trained = {"trained": Classifier.borrow(plan).model.id} if plan.era.trained else {}
-    layers = [array.variable.definition for array in plan.stacks[min(plan.stacks)].arrays]
-    return {**identity(fields), "features": fingerprint(plan.features, layers), **trained}
-
-
-def _kept(job: Job, section: Classify, plans: Sequence[Plan], definition: Any) -> tuple[Legend, Models] | None:
-    """The legend and the models of the published map, if it is to be extended."""
-    store = None if job.overwrite else job.find("classes")
-    if store is None:
-        return None
-    variable = store.variable("classes")
-    for key in {**definition, **variable.definition}:
-        if fingerprint(definition.get(key)) != fingerprint(variable.definition.get(key)):
-            raise InputError(
-                f"{store.location} was mapped with other settings or files: `classify.{key}` has changed. "
-                "Undo that change, choose another `output`, or map again with `covercube classify --overwrite`."
-            )
-    models = [
-        (plan, Classifier(ModelFile(plan.folder(job.output), store.notes["models"][plan.name]))) for plan in plans
-    ]
-    return Legend.of(variable.classes), models
 
 
 def _learn(
@@ -91,9 +58,8 @@ def _learn(
         learning = {key: value for key, value in definition.items() if key != "smooth"}
         labels = publish_labels(job, cube, section, labelled, legend, learning)
         models = {plan.name: fit_era(job, cube, plan, labels, scored, learning) for plan, _ in labelled}
-    return legend, [
-        (plan, models.get(plan.name) or Classifier.borrow(plan).copy(plan.folder(job.output))) for plan in plans
-    ]
+    models |= {plan.name: Classifier.borrow(plan).copy(plan.folder(job.output)) for plan in plans if plan.era.trained}
+    return legend, [(plan, models[plan.name]) for plan in plans]
 
 
 def _read_labels(
@@ -107,7 +73,7 @@ def _read_labels(
         known = dict(zip(borrowed.codes, borrowed.names, strict=True)) | known
     for _, labelling in () if section.classes else labelled:
         known, found = {**labelling.codes, **known}, found | labelling.classes(section.ignore)
-    if not (legend := Legend.covering(found, known)):
+    if not (legend := Legend.covering(found, known, section.ignore)):
         raise InputError("classify.ignore: it holds every class of the labels.")
     return legend, labelled
 
@@ -141,9 +107,7 @@ def _assess(
     """The stage's metrics, made again only if the map or the plots have changed."""
     plans = [plan for plan, _ in models]
     plots = [plan.era.plots and identity(plan.era.plots.definition()) for plan in plans]
-    inputs = fingerprint(
-        store.token(["classes"]), store.notes, store.variable("classes").definition, plots, section.unscored
-    )
+    inputs = fingerprint(store.token(["classes"]), store.notes, legend.names, plots, section.unscored)
     metrics = None if job.overwrite else job.read_metrics("classify")
     if metrics and metrics["inputs"] == inputs and all(file.exists() for file in files(job, metrics)):
         return metrics

@@ -83,6 +83,8 @@ def _test(
     """Some of the training groups choose the settings, so the fold that is held out steers nothing."""
     known, classes = np.unique(samples.classes[~held], return_inverse=True)
     parts = split_groups(groups[~held], classes, [1 - _VALIDATION_SHARE, _VALIDATION_SHARE], models.seed)
+    if not parts.any():
+        raise InputError("There are too few groups to set some aside for validation. Use more folds, or more groups.")
     training, validation = (Examples(samples.values[:, ~held][:, parts == n], classes[parts == n]) for n in (0, 1))
     fitted = module(kind).fit(Course(training, validation, models))
     with tempfile.TemporaryDirectory() as folder:
