@@ -41,3 +41,19 @@ benchmark:
   fire: burnt
   woody: trees
   ratings: data/ratings.csv
+
+classify:
+  features: [sr, sand]
+  step: year
+  labels: {path: data/vegetation.tif, period: 2006}
+  classes:
+    1: {name: Tussock grassland, colour: "#ddcc77"}
+    2: {name: Sparse grassland, colour: "#cc6677"}
+    3: {name: Open woodland, colour: "#44aa99"}
+    4: {name: Forest, colour: "#117733"}
+  forest: {trees: 30, depth: 12}
+  samples: 20000
+  smooth: true
+  plots: {path: data/plots.csv, attribute: vegetation, date: date}
+
+change: {of: classes, order: [Forest, Open woodland, Tussock grassland, Sparse grassland]}

@@ -1,6 +1,7 @@
 """Zarr cubes, forecasts and benchmarks of ground cover from satellite and climate archives."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from covercube.api import STAGES as _STAGES
 
@@ -20,11 +21,24 @@ from covercube.api import (  # noqa: E402
     info,
     init,
     plan,
+    report,
     run,
     scenes,
     train,
+    zones,
 )
 from covercube.core.errors import CovercubeError, InputError, ReadError  # noqa: E402
+
+if _TYPE_CHECKING:
+    from covercube.classify.table import compare_classifiers
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only a caller of `compare_classifiers` waits for its libraries."""
+        if name != "compare_classifiers":
+            raise AttributeError(f"module 'covercube' has no attribute '{name}'")
+        return _import_module("covercube.classify.table").compare_classifiers
+
 
 __all__ = [
     "CovercubeError",
@@ -34,13 +48,16 @@ __all__ = [
     "catalog",
     "change",
     "classify",
+    "compare_classifiers",
     "cube",
     "demo",
     "forecast",
     "info",
     "init",
     "plan",
+    "report",
     "run",
     "scenes",
     "train",
+    "zones",
 ]

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 RecipeLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Changes: TypeAlias = Iterable[str] | Mapping[str, Any]
 
-STAGES = ("cube", "forecast", "benchmark", "classify", "change")
+STAGES = ("cube", "forecast", "benchmark", "classify", "change", "zones", "report")
+_SUMMARIES = ("zones", "report")  # they read every stage before them
 
 
 class Options(TypedDict, total=False):
@@ -64,8 +65,18 @@ def change(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
     return _run(recipe, "change", options)["change"]
 
 
+def zones(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Tabulate every zone's history and outlook, and rank the zones by the land at risk."""
+    return _run(recipe, "zones", options)["zones"]
+
+
+def report(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
+    """Write report/index.html, and one dated file for each group of zones."""
+    return _run(recipe, "report", options)["report"]
+
+
 def run(recipe: RecipeLike, **options: Unpack[Options]) -> "dict[str, Outcome]":
-    """Run every stage that the recipe has a section for."""
+    """Run every stage that the recipe has a section for, and then write the report."""
     return _run(recipe, None, options)
 
 
@@ -166,5 +177,7 @@ def _steps(recipe: "Recipe", command: str | None) -> list[str]:
         return present
     if _stage(command) not in present:
         raise InputError(f"The recipe has no `{_stage(command)}` section. Add one; docs/recipe.md lists its keys.")
+    if command in _SUMMARIES:
+        return present[: present.index(command) + 1]
     needs_map = command == "change" and recipe.change and recipe.change.of == "classes" and recipe.classify
     return list(dict.fromkeys(["cube", *(["classify"] if needs_map else []), command]))

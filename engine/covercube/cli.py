@@ -51,8 +51,8 @@ def _add_stage(function: Callable[..., object]) -> None:
         )
 
 
-for _function in (api.cube, api.train, api.forecast, api.benchmark, api.classify, api.change, api.run):
-    _add_stage(_function)
+for _command in ("cube", "train", *api.STAGES[1:], "run"):
+    _add_stage(getattr(api, _command))
 
 
 @app.command(help=api.plan.__doc__)

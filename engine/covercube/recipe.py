@@ -18,6 +18,7 @@ from covercube.core.settings import Href
 from covercube.core.zones import Zones
 from covercube.cube.section import Cube
 from covercube.forecast.section import Forecast
+from covercube.report.section import Report
 
 Changes = Iterable[str] | Mapping[str, Any]
 
@@ -29,6 +30,7 @@ class Recipe(Cube):
     benchmark: Benchmark | None = None
     classify: Classify | None = None
     change: Change | None = None
+    report: Report = Report()
 
     _record: str = PrivateAttr("")
 

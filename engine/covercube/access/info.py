@@ -2,13 +2,12 @@
 
 from typing import Any
 
+from covercube.access.stores import STORES
 from covercube.core.errors import InputError
 from covercube.core.location import Location
 from covercube.core.projection import parse_crs
 from covercube.job import Outcome
 from covercube.store import Published, Variable
-
-STORES = ("cube", "forecast", "hindcast", "benchmark", "classes", "change")
 
 
 def describe(location: Location) -> list[Outcome]:

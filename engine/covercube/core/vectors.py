@@ -1,45 +1,96 @@
 """Vector files, as people save them, read into valid two-dimensional geometries."""
 
-import io
+import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
+from zipfile import BadZipFile, ZipFile
 
-from covercube.core.errors import InputError
+from covercube.core.errors import InputError, choices
 from covercube.core.location import Location
 
+_ZIPPED = (".shp", ".gpkg", ".geojson", ".kml")
 _burning = threading.Lock()
 
 
 def read_vectors(href: str, *, crs: str | None = None, layer: str | None = None) -> Any:
     """A GeoDataFrame of the features that have a geometry. `crs` is for a file that declares none."""
-    import geopandas
     import pyogrio.errors
 
     location = Location(href)
     if not location.exists():
         raise InputError(f"{href} does not exist. Relative paths start at the recipe's folder.")
     try:
-        features = geopandas.read_file(
-            Path(href) if location.local else io.BytesIO(location.read() or b""), layer=layer
-        )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        with _on_disk(location) as path:
+            features = _read_layers(_unzipped(path), layer, href)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, BadZipFile) as error:
         raise InputError(f"{href} cannot be read as a vector file: {error}") from None
-    if not isinstance(features, geopandas.GeoDataFrame):
-        raise InputError(f"{href} holds no geometries. Give a GeoPackage, GeoJSON, shapefile or KML file.")
+    return tidy(features, href, crs)
+
+
+def tidy(features: Any, href: str, crs: str | None = None) -> Any:
+    """The features that have a geometry, made flat and valid. `href` names them in messages."""
     features = features[~(features.geometry.isna() | features.geometry.is_empty)]
     if features.empty:
         raise InputError(f"{href} holds no features. Check the file, or name another `layer` in it.")
-    if features.crs is None and crs is None:
+    # A GeoPackage says "Undefined" for no CRS, and a GeoJSON file without one is taken for degrees.
+    declared = features.crs is not None and not features.crs.name.startswith("Undefined")
+    if not declared and crs is None:
         raise InputError(f"{href} has no CRS. Save it with one (a shapefile needs its .prj), or set `crs`.")
-    if features.crs is None:
-        features = features.set_crs(crs)
-    if features.crs.is_geographic and abs(features.total_bounds[1::2]).max() > 90:
+    if crs and (not declared or _off_the_earth(features)):
+        features = features.set_crs(crs, allow_override=True)
+    if _off_the_earth(features):
         raise InputError(
             f"{href} has latitudes beyond 90 degrees. Its coordinates are swapped or are not in degrees: "
-            "save it with the right CRS."
+            "save it with the right CRS, or set `crs`."
         )
     return features.set_geometry(features.geometry.force_2d().make_valid(method="structure"))
+
+
+def _off_the_earth(features: Any) -> bool:
+    return bool(features.crs.is_geographic and abs(features.total_bounds[1::2]).max() > 90)
+
+
+@contextmanager
+def _on_disk(location: Location) -> Iterator[Path]:
+    if location.local:
+        yield Path(location.url)
+        return
+    with TemporaryDirectory() as folder:
+        path = Path(folder, os.path.basename(urlsplit(location.url).path))
+        path.write_bytes(location.read() or b"")
+        yield path
+
+
+def _unzipped(path: Path) -> list[str]:
+    """GDAL's names for what a file holds. By itself it looks only at the top of a zip archive."""
+    if path.suffix.lower() != ".zip":
+        return [str(path)]
+    with ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not Path(name).name.startswith("._")]
+    return [f"/vsizip/{path}/{name}" for name in names if name.lower().endswith(_ZIPPED)] or [str(path)]
+
+
+def _read_layers(files: list[str], wanted: str | None, href: str) -> Any:
+    """The one layer that is meant. KML's layers are only folders, so they are read together."""
+    import pandas
+    import pyogrio
+
+    layers = [(file, name, kind) for file in files for name, kind in pyogrio.list_layers(file) if kind]
+    names = [name for _, name, _ in layers]
+    if not layers:
+        raise InputError(f"{href} holds no geometries. Give a GeoPackage, GeoJSON, shapefile or KML file.")
+    if wanted and not (layers := [layer for layer in layers if layer[1].casefold() == wanted.casefold()]):
+        raise InputError(f"{href} has no layer '{wanted}'. {choices(wanted, names)}")
+    if len(layers) > 1 and not all(file.lower().endswith((".kml", ".kmz")) for file in files):
+        raise InputError(f"{href} holds several layers: {', '.join(names)}. Choose one with `layer`.")
+    tables = [pyogrio.read_dataframe(file, layer=name) for file, name, _ in layers]
+    filled = [table.dropna(axis=1, how="all") for table in tables if table.geometry.notna().any()]
+    return pandas.concat(filled, ignore_index=True) if len(tables) > 1 and filled else tables[0]
 
 
 def burn(geometries: Any, values: Any, geobox: Any, *, all_touched: bool = False) -> Any:

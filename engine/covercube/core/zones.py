@@ -1,45 +1,93 @@
 """The recipe's `zones`: paddocks, parcels or any other named polygons."""
 
+import logging
 from typing import Any
 
-from covercube.core.errors import InputError, choices
-from covercube.core.settings import Href, Settings
+from covercube.core.area import Crs
+from covercube.core.digest import fingerprint
+from covercube.core.errors import InputError, choices, redact
+from covercube.core.settings import Href, Name, Settings, Several
 from covercube.core.vectors import read_vectors
+
+log = logging.getLogger(__name__)
 
 
 class Zones(Settings):
+    """`layer` is the file's, and `layers` are the cube's."""
+
     shorthand = "path"
 
     path: Href
     id: str | None = None
     group: str | None = None
     layer: str | None = None
-    crs: str | None = None
+    crs: Crs | None = None
+    layers: Several[Name] = ()
+    thresholds: dict[Name, Several[float]] = {}
 
     def read(self, crs: str) -> Any:
-        """A GeoDataFrame in this CRS with the text columns `zone` and, if there are groups, `group`.
+        """A GeoDataFrame in this CRS with the text columns `zone` and, if there are groups, `group`."""
+        features = read_vectors(self.path, crs=self.crs, layer=self.layer)
+        return as_zones(features, crs, self.path, self.id, self.group, "zones.")
 
-        Without `id`, zones are numbered from 1.
-        """
-        features = read_vectors(self.path, crs=self.crs, layer=self.layer).reset_index(drop=True)
-        if not features.geom_type.str.endswith("Polygon").all():
-            raise InputError(f"zones.path: {self.path} holds points or lines. Zones must be polygons.")
-        zones = features[["geometry"]].to_crs(crs)
-        zones["zone"] = self._labels(features, "id") if self.id else (zones.index + 1).astype(str)
-        if self.group:
-            zones["group"] = self._labels(features, "group")
-        if (repeated := zones["zone"][zones["zone"].duplicated()]).size:
-            raise InputError(
-                f"zones.id: '{repeated.iloc[0]}' names more than one polygon in {self.path}. "
-                "Merge them, or choose a column whose values are unique."
-            )
-        return zones
 
-    def _labels(self, features: Any, key: str) -> Any:
-        values = column(features, getattr(self, key), f"zones.{key}: {self.path}")
-        if values.isna().any():
-            raise InputError(f"zones.{key}: {values.isna().sum()} polygons of {self.path} have none. Fill it in.")
-        return values.convert_dtypes().astype(str).str.strip()
+def as_zones(features: Any, crs: str, href: str, id: str | None, group: str | None = None, section: str = "") -> Any:
+    """The polygons among the features. Without `id`, unique names are used if there are any, or else numbers."""
+    features = _polygons(features, href).reset_index(drop=True)
+    placed = features.geometry.to_crs(crs)
+    if not (placed.bounds.abs() < 1e12).all(axis=None):
+        raise InputError(f"{href} holds a polygon that the grid's CRS cannot show. Check the file's CRS.")
+    zones = placed.where(placed.is_valid, placed.make_valid(method="structure")).to_frame("geometry")
+    zones["zone"] = names(features, id, f"{section}id", href)
+    if group:
+        zones["group"] = _labels(features, group, f"{section}group", href)
+    return zones
+
+
+def names(features: Any, id: str | None, key: str, href: str) -> Any:
+    """Each feature's own name."""
+    if id is None:
+        given = (_texts(features[name]) for name in features if str(name).strip().lower() in ("name", "id"))
+        usable = (texts for texts in given if texts.is_unique and texts.astype(bool).all())
+        return next(usable, (features.index.to_series() + 1).astype(str))
+    labels = _labels(features, id, key, href)
+    if (repeated := labels[labels.duplicated()]).size:
+        raise InputError(
+            f"{key}: '{repeated.iloc[0]}' names more than one feature of {href}. "
+            "Merge them, or choose a column whose values are unique."
+        )
+    return labels
+
+
+def outlines(zones: Any) -> str:
+    """A digest of the zones' shapes and names."""
+    return fingerprint(zones.to_wkb(hex=True).to_dict("list"))
+
+
+def _polygons(features: Any, href: str) -> Any:
+    """A farm's map holds gates and tracks too, and Google Earth pins a label to a polygon."""
+    import shapely
+
+    shapes = features.geometry.to_numpy().copy()
+    for place in (features.geom_type == "GeometryCollection").to_numpy().nonzero()[0]:
+        shapes[place] = shapely.union_all([part for part in shapes[place].geoms if part.area])
+    kept = shapely.area(shapes) > 0
+    if not kept.any():
+        raise InputError(f"{href} holds only points or lines. Zones must be polygons.")
+    if not kept.all():
+        log.warning("%s: left out %d points and lines, which enclose no land.", redact(href), (~kept).sum())
+    return features.set_geometry(shapes, crs=features.crs)[kept]
+
+
+def _labels(features: Any, name: str, key: str, href: str) -> Any:
+    labels = _texts(column(features, name, f"{key}: {href}"))
+    if blank := (labels == "").sum():
+        raise InputError(f"{key}: '{name}' is blank for {blank} of the features of {href}. Fill it in.")
+    return labels
+
+
+def _texts(values: Any) -> Any:
+    return values.convert_dtypes().astype(str).where(values.notna(), "").str.strip().str.normalize("NFC")
 
 
 def column(table: Any, name: str, where: str) -> Any:

@@ -1,0 +1,1 @@
+"""The zones stage: each polygon's history, classes and outlook, as tables."""

@@ -1,0 +1,44 @@
+"""The zones stage. Numba and exactextract are imported only when there is something to measure."""
+
+from typing import Any
+
+from covercube.access.stores import current_stores
+from covercube.core.digest import fingerprint
+from covercube.core.location import Location
+from covercube.core.zones import Zones, outlines
+from covercube.job import Job, Outcome
+from covercube.zones.selection import select
+
+_SHOWN = ("rank", "zone", "group", "expected_hectares", "expected_share", "usual_share", "mean", "q05", "q95")
+
+
+def run(job: Job, section: Zones) -> Outcome:
+    """Tabulate every zone in every period, and rank the zones by what is at risk in the next."""
+    stores = {name: store for name, store in current_stores(job).items() if name != "change"}
+    selection, zones = select(stores, section), section.read(stores["cube"].grid.crs)
+    inputs = fingerprint([store.manifest for store in stores.values()], selection, outlines(zones))
+    metrics, computed = job.read_metrics("zones") or {}, 0
+    if job.overwrite or metrics.get("inputs") != inputs or not all(file.exists() for file in _files(job, metrics)):
+        from covercube.zones.tables import tabulate
+
+        (job.output / "metrics/zones.json").remove()  # it vouches for tables that are about to change
+        metrics, computed = tabulate(job, stores, selection, zones, outlines(zones[["geometry"]]))
+        job.write_metrics("zones", metrics | {"inputs": inputs})
+    notes = [
+        f"{len(zones):,} zone{'s' * (len(zones) > 1)}, {len(selection)} layer{'s' * (len(selection) > 1)}",
+        *([f"{len(off)} off the grid, such as '{off[0]}'"] if (off := metrics["off_the_grid"]) else []),
+        f"{computed} tasks run" if computed else "up to date",
+    ]
+    label = "simulated data; " * metrics["simulated"]
+    return Outcome("zones", label + "; ".join(notes), computed, None, _shown(metrics["alerts"]), _files(job, metrics))
+
+
+def _files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
+    return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
+
+
+def _shown(alerts: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    if not alerts:
+        return {}
+    title = "Most land expected with {target} under {threshold:g}, from {time}".format(**alerts[0])
+    return {title: [{key: row[key] for key in _SHOWN if key in row} for row in alerts]}
