@@ -3,14 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from covercube.kernels.climatology import ANOMALY, LAST, LATEST, LEVEL, MEAN, follow
+from covercube.kernels.climatology import ANOMALY, LAST, LATEST, LEVEL, MEAN, STATISTICS, follow
 
 Floats = NDArray[np.float32]
 
 
-def follow_target(series: Floats, per_year: int, first: int) -> Floats:
-    """`follow`, for a target: three years' pooling, and scores held to 3, so that a missed cloud counts little."""
-    return follow(series, per_year, first, 3.0, 3.0)
+def follow_target(series: Floats, per_year: int, first: int, extra: int = 0) -> Floats:
+    """A target's running statistics from period `first`, which may be negative, and room for `extra` more.
+
+    Its scores are held to 3, so that a missed cloud counts for little.
+    """
+    out = np.empty((STATISTICS + extra, len(series) - first, series.shape[1]), np.float32)
+    follow(series, per_year, 3.0, 3.0, out[:STATISTICS])
+    return out
 
 
 def same_season(horizon: int, per_year: int) -> NDArray[np.intp]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from covercube.core.digest import fingerprint
-from covercube.core.errors import InputError
 from covercube.core.location import Location
-from covercube.forecast.card import Card, Layer
+from covercube.forecast.card import Card
+from covercube.forecast.checks import check_thresholds
 from covercube.forecast.distribution import calibrate
 from covercube.forecast.models import Course, model_named
 from covercube.forecast.section import Forecast
@@ -58,20 +58,3 @@ class Fit:
         saved = ModelFile.save(folder, fitted.weights, card.model_dump(mode="json"), training)
         (folder / "checkpoints").remove()
         return saved
-
-
-def check_thresholds(thresholds: tuple[float, ...], targets: "list[Layer] | tuple[Layer, ...]") -> None:
-    """Where a target has no limit, a threshold far beyond all its values is taken to be in the wrong units."""
-    for target in targets:
-        floor = target.minimum - 2 * target.span if target.floor is None else target.floor
-        ceiling = target.maximum + 2 * target.span if target.ceiling is None else target.ceiling
-        check_range(thresholds, target.name, floor, ceiling)
-
-
-def check_range(thresholds: tuple[float, ...], name: str, floor: float, ceiling: float) -> None:
-    for threshold in thresholds:
-        if not floor < threshold < ceiling:
-            raise InputError(
-                f"forecast.thresholds: {threshold:g} is not inside the range of '{name}', {floor:g} to {ceiling:g}. "
-                "Give thresholds in that layer's units."
-            )

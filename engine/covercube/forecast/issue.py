@@ -1,64 +1,17 @@
-"""The layout of forecast.zarr and hindcast.zarr, and the task that fills one tile of either."""
+"""The task that forecasts one tile of forecast.zarr or hindcast.zarr."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covercube.core.grid import Window
-from covercube.core.periods import Period
 from covercube.forecast.card import Card
 from covercube.forecast.distribution import QUANTILES, Distribution
 from covercube.forecast.models import Prediction, Request, model_named
-from covercube.forecast.record import Record
-from covercube.forecast.section import Forecast
-from covercube.store import Layout, Published, Slices, Variable
-
-FLAG = "driver_missing"
-_COVER_THRESHOLDS = (50.0, 70.0)
-
-
-def thresholds_of(cube: Published, section: Forecast) -> tuple[float, ...]:
-    """Those of the recipe; or, for cover in percent, the two that graziers are held to."""
-    if section.thresholds is not None:
-        return tuple(sorted(set(section.thresholds)))
-    percent = all(cube.variable(name).attrs.get("units") == "%" and "cover" in name.lower() for name in section.target)
-    return _COVER_THRESHOLDS if percent else ()
-
-
-def below(target: str, threshold: float) -> str:
-    return f"{target}_below_{np.format_float_positional(threshold, trim='-')}"
-
-
-def layout(cube: Published, section: Forecast, record: Record, periods: Sequence[Period], tile: int) -> Layout:
-    """A store of issues on the record's grid, in tiles no larger than `tile`."""
-    grid = replace(record.grid, tile=min(cube.grid.tile, tile))
-    side = grid.tile * record.coarsen
-    touched = {(cell.row // side, cell.col // side) for source in cube.tiles for cell in source.cells(side, side)}
-    tiles = tuple(tile for tile in grid.tiles if (tile.row // grid.tile, tile.col // grid.tile) in touched)
-    variables = [variable for name in section.target for variable in _variables(cube, section, name)]
-    if section.drivers:
-        flags = {0: "all drivers present", 1: "forecast without a driver"}
-        variables.append(Variable.of_classes(FLAG, flags, attrs={"long_name": "a driver was missing at the issue"}))
-    return Layout(grid, tiles, tuple(periods), tuple(variables), section.horizon, simulated=cube.layout.simulated)
-
-
-def _variables(cube: Published, section: Forecast, target: str) -> Iterator[Variable]:
-    source = cube.variable(target)
-    attrs = {key: source.attrs[key] for key in ("units", "valid_min", "valid_max") if key in source.attrs}
-    meanings = {target: "median", **{f"{target}_{name}": f"{level:.0%} quantile" for name, level in QUANTILES.items()}}
-    for scenario in section.scenarios:
-        meanings[f"{target}_if_{scenario}"] = (
-            "median given the drivers observed after the issue date, which no real forecast can know"
-            if scenario == "observed"
-            else f"median if the drivers are {scenario} for the time of year"
-        )
-    for name, meaning in meanings.items():
-        yield Variable(name, attrs={**attrs, "long_name": f"{target}: {meaning}"}, definition=source.definition)
-    for threshold in thresholds_of(cube, section):
-        described = {"units": "1", "long_name": f"probability that {target} is below {threshold:g}"}
-        yield Variable(below(target, threshold), "uint8", 255, 0.004, attrs={**described, "threshold": threshold})
+from covercube.forecast.variables import FLAG, below, supposing
+from covercube.store import Slices
 
 
 @dataclass(frozen=True)
@@ -98,7 +51,7 @@ class IssueTile:
                 supposed = np.where(recent, np.clip(values[index], *target.limits), np.nan)
                 if scenario == "observed":
                     supposed[self.periods - issue - 1 :] = np.nan
-                yield f"{target.name}_if_{scenario}", supposed
+                yield supposing(target.name, scenario), supposed
         if card.drivers:
             present = np.logical_and.reduce([self._seen(driver.name, [issue]) for driver in card.drivers])
             yield FLAG, np.broadcast_to(np.where(forecast, ~present, np.float32(np.nan)), centre.shape)

@@ -69,12 +69,18 @@ def _adopted(job: Job, cube: Published, section: Forecast, source: ModelFile, he
         misfit = "a twin knows only the blocks of the grid that it was trained on"
     if section.test_from and section.test_from.start < card.split.trained_until:
         misfit = f"it was trained on periods up to {card.split.trained_until}, which is after `test_from`"
+    if len(cube.periods) < _history(card):
+        misfit = f"it needs a history of {_history(card)} {card.step}s, and the cube has {len(cube.periods)}"
     if misfit:
         raise InputError(f"The model in {source.folder} cannot be applied: {misfit}. Train one for this recipe.")
     origin = {"model": source.id, "area": area_of(cube), "settings": section.lessons}
     if held is not None and held.description.get("origin") == origin:
         return held
     return job.runner.map([_Adopt(job.output, section, source, origin)], "test sites")[0]
+
+
+def _history(card: Card) -> int:
+    return 2 * card.per_year if card.model == "default" else card.context
 
 
 @dataclass(frozen=True)
@@ -87,9 +93,10 @@ class _Adopt:
     def __call__(self) -> ModelFile:
         cube, card = Published.open(self.output / "cube.zarr"), Card.of(self.source)
         test_from = self.section.test_from.start if self.section.test_from else card.split.trained_until
+        test_from = max(test_from, cube.periods[_history(card) - 1].end)
         changes: dict[str, object] = {"area": area_of(cube), "test_from": test_from}
         if card.model != "twin":
-            sites, sampled = draw_sites(cube, self.section, step_of(cube, test_from) or len(cube.periods))
+            sites, sampled = draw_sites(cube, self.section, step_of(cube, test_from))
             changes |= {"train": (), "validation": (), "test": sites, "sampled": sampled}
         description = card.model_copy(update={"split": card.split.model_copy(update=changes)}).model_dump(mode="json")
         training = self.source.description["training"]

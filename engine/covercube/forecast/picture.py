@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from covercube.core.grid import Window
 from covercube.core.periods import Period, add_months
-from covercube.forecast.issue import below
+from covercube.forecast.outlook import Outlook
 from covercube.forecast.record import Record
-from covercube.runner import Runner
-from covercube.store import Published
+from covercube.forecast.variables import below
+from covercube.store import Array, Published
 
 _LARGEST = 700  # pixels along a map's longer side
 _GAP = "#d9d9d9"
@@ -31,19 +31,12 @@ class _Map:
     units: str
 
 
-def draw(
-    runner: Runner,
-    cube: Published,
-    forecast: Published,
-    record: Record,
-    target: str,
-    thresholds: Sequence[float],
-    scores: Sequence[Mapping[str, Any]],
-) -> bytes:
-    """The picture as a PNG."""
+def draw(outlook: Outlook, forecast: Published, scores: Sequence[Mapping[str, Any]]) -> bytes:
+    """The picture of the first target, as a PNG."""
+    target, thresholds = outlook.section.target[0], outlook.thresholds[:1]
     issued, units = forecast.periods[-1], forecast.variable(target).attrs.get("units", "")
     names = [target, f"{target}_q05", f"{target}_q95", *(below(target, threshold) for threshold in thresholds)]
-    last, median, lower, upper, *chances = _overview(runner, forecast, record, names, len(cube.periods) - 1)
+    last, median, lower, upper, *chances = _overview(outlook, forecast, names)
     shared, change = _range(np.stack([last, median]), 2, 98), _range(abs(median - last), 0, 98)[1]
     coming = _label(issued.shift(1))
     maps = [
@@ -52,7 +45,7 @@ def draw(
         _Map("Forecast change", median - last, "BrBG", (-change, change), units),
         _Map("Width of the 90% interval", upper - lower, "Purples", _range(upper - lower, 2, 98), units),
     ]
-    for threshold, chance in list(zip(thresholds, chances, strict=True))[:1]:
+    for threshold, chance in zip(thresholds, chances, strict=True):
         maps.append(
             _Map(f"Chance of being below {threshold:g}{units if units == '%' else ''}", chance, "OrRd", (0, 1), "")
         )
@@ -68,9 +61,10 @@ def draw(
     return png.getvalue()
 
 
-def _overview(runner: Runner, forecast: Published, record: Record, names: list[str], last: int) -> NDArray[np.float32]:
+def _overview(outlook: Outlook, forecast: Published, names: list[str]) -> NDArray[np.float32]:
     """The last observation of the first variable, then each variable's first lead, at every so many pixels."""
     stride, arrays = -(-max(forecast.grid.shape) // _LARGEST), [forecast.array(name) for name in names]
+    runner, record, last = outlook.job.runner, outlook.record(outlook.section.coarsen), len(outlook.cube.periods) - 1
     thin = partial(_thin, record, arrays, last, len(forecast.periods) - 1, stride)
     images = np.full((len(names) + 1, *(-(-side // stride) for side in forecast.grid.shape)), np.nan, np.float32)
     for tile, part in zip(
@@ -81,9 +75,9 @@ def _overview(runner: Runner, forecast: Published, record: Record, names: list[s
     return images
 
 
-def _thin(record: Record, arrays: list[Any], last: int, step: int, stride: int, tile: Window) -> NDArray[np.float32]:
+def _thin(record: Record, arrays: list[Array], last: int, step: int, stride: int, tile: Window) -> NDArray[np.float32]:
     images = [record.read(arrays[0].variable.name, [last], tile)[0]]
-    images += [array.read(step, tile)[0] for array in arrays]
+    images += [replace(array, leads=1).read(step, tile)[0] for array in arrays]
     return np.stack([image[-tile.row % stride :: stride, -tile.col % stride :: stride] for image in images])
 
 

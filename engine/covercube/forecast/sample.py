@@ -20,7 +20,7 @@ def draw_sample(
     cube: Published, section: Forecast, sites: Sequence[Window], periods: int
 ) -> tuple[Floats, list[Layer]]:
     """Histories as (layer, period, 3, 3 * pixel), each pixel amid its neighbours; and the layers' descriptions."""
-    names, steps = [*section.target, *section.drivers], range(periods)
+    names, steps = section.layers, range(periods)
     windows = Windows(cube, names, sites, steps, periods, memory=int(section.training.memory_gb * 1e9))
     squares, weights = [], []
     lowest, highest = np.full((2, len(names)), np.nan)

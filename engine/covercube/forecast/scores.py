@@ -14,7 +14,7 @@ _KEYS = ["target", "site", "issue", "lead", "method"]
 def scores(sums: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """One row of scores for each combination of these columns. A score that cannot be had is NaN."""
     totals = sums.drop(columns=[key for key in _KEYS if key not in by]).groupby(by, sort=False).sum(min_count=1)
-    pixels, low = totals.pixels, totals.low_pixels
+    pixels, low = totals.pixels.astype(int), totals.low_pixels.astype(int)
     columns = {
         "pixels": pixels,
         "mae": totals.absolute / pixels,
@@ -58,7 +58,7 @@ def by_site(sums: pd.DataFrame, sites: Mapping[int, Window], grid: Grid, weather
     first = model[model.lead == 1]
     totals = first.groupby(keys).sum(numeric_only=True)
     land = pd.DataFrame({"mean": totals.observed / totals.pixels, "spread": np.sqrt(totals.variation / totals.pixels)})
-    centres = [grid.transform * (site.col + site.width / 2, site.row + site.height / 2) for site in sites.values()]
+    centres = [grid.transform @ (site.col + site.width / 2, site.row + site.height / 2) for site in sites.values()]
     places = pd.DataFrame(centres, index=list(sites), columns=["x", "y"]).join(weather.add_prefix("mean_"))
     table = scores(first, keys).merge(decay(scores(model, [*keys, "lead"]), keys), on=keys)
     return table.join(land, on=keys).join(places, on="site")

@@ -76,8 +76,7 @@ class Forecast(Settings):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        names = [*self.target, *self.drivers]
-        if twice := [name for name in names if names.count(name) > 1]:
+        if twice := [name for name in self.layers if self.layers.count(name) > 1]:
             raise ValueError(f"'{twice[0]}' is named twice among `target` and `drivers`. Name it once")
         if self.scenarios and not self.drivers:
             raise ValueError("`scenarios` say what the drivers will do, so they need `drivers`")
@@ -91,6 +90,10 @@ class Forecast(Settings):
         if self.model == "twin" and self.site_size % 8:
             raise ValueError(f"the twin's `site_size` must be a multiple of 8, not {self.site_size}")
         return self
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return *self.target, *self.drivers
 
     @property
     def lessons(self) -> dict[str, Any]:

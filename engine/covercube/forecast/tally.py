@@ -8,119 +8,103 @@ import pandas as pd
 
 from covercube.core.grid import Window
 from covercube.forecast.baselines import Floats, baselines, follow_target, same_season
-from covercube.forecast.card import Card, Layer
+from covercube.forecast.card import Layer
 from covercube.forecast.distribution import QUANTILES
-from covercube.forecast.issue import below
 from covercube.forecast.record import Record
 from covercube.forecast.section import Scenario
-from covercube.kernels.climatology import ANOMALY
+from covercube.forecast.variables import below, supposing
 from covercube.kernels.similarity import structural_similarity
 from covercube.learn.tiling import bounding
 from covercube.store import Array
 
 Sums = dict[str, float]
+Images = Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Sums over each site, for each target, issue, lead and method, as a table.
+    """A table of one target's sums, for each site, issue, lead and method.
 
     `sites` maps a site's number to its window, and `issues` a period of the cube to its place in the store of
     `forecasts`. Every method is scored on the same pixels: those with both a forecast and an observation.
     """
 
-    card: Card
+    target: Layer
+    damping: list[float]
+    per_year: int
     record: Record
+    periods: int
     forecasts: Mapping[str, Array]
     sites: Mapping[int, Window]
     issues: Mapping[int, int]
-    periods: int
     thresholds: tuple[float, ...]
     scenarios: tuple[Scenario, ...]
 
     def __call__(self) -> pd.DataFrame:
-        return pd.DataFrame([row for index in range(len(self.card.targets)) for row in self._rows(index)])
+        return pd.DataFrame(self._rows())
 
-    def _rows(self, index: int) -> Iterator[dict[str, object]]:
-        target, window, per_year = self.card.targets[index], bounding(self.sites.values()), self.card.per_year
-        leads = self.forecasts[target.name].leads
-        series = self.record.read(target.name, range(min(self.periods, max(self.issues) + 1 + leads)), window)
+    def _rows(self) -> Iterator[dict[str, object]]:
+        name, per_year, leads = self.target.name, self.per_year, len(self.damping)
+        window, known = bounding(self.sites.values()), max(self.issues) + 1
+        series = self.record.read(name, range(min(self.periods, known + leads)), window)
         first = min(self.issues) + 1 - per_year
-        past = series[: max(self.issues) + 1].reshape(-1, window.size).copy()
-        statistics = follow_target(past, per_year, first)[: ANOMALY + 1]
+        statistics = follow_target(series[:known].reshape(known, -1).copy(), per_year, first)
         for issue, step in self.issues.items():
-            observed = series[issue + 1 : issue + 1 + leads]
-            stored = {
-                name: array.read(step, window) for name, array in self.forecasts.items() if self._of(target, name)
-            }
-            simple = baselines(statistics[:, : issue + 1 - first], per_year, self.card.damping[index][:leads])
-            methods = {"model": stored[target.name]}
-            methods |= {f"model, {name} drivers": stored[f"{target.name}_if_{name}"] for name in self.scenarios}
-            methods |= {name: values.reshape(leads, *window.shape) for name, values in simple.items()}
-            for lead, latest in enumerate(issue + 1 + same_season(len(observed), per_year)):
+            stored = {key: array.read(step, window) for key, array in self.forecasts.items()}
+            simple = baselines(statistics[:, : issue + 1 - first], per_year, self.damping)
+            methods = {"model": stored[name]}
+            methods |= {f"model, {scenario} drivers": stored[supposing(name, scenario)] for scenario in self.scenarios}
+            methods |= {method: values.reshape(leads, *window.shape) for method, values in simple.items()}
+            for lead, latest in enumerate(issue + 1 + same_season(min(leads, self.periods - issue - 1), per_year)):
                 years = series[latest % per_year : max(0, latest + 1) : per_year]
                 for site, place in self.sites.items():
-                    part = place.inside(window)
-                    truth = np.where(np.isnan(stored[target.name][lead][part]), np.nan, observed[lead][part])
-                    for method, values in methods.items() if np.isfinite(truth).any() else ():
-                        sums = self._errors(target, truth, values[lead][part])
-                        if method == "model":
-                            products = {name: values[lead][part] for name, values in stored.items()}
-                            sums |= self._chances(target, truth, products, years[part])
-                        yield {
-                            "target": target.name,
-                            "site": site,
-                            "issue": issue,
-                            "lead": lead + 1,
-                            "method": method,
-                            **sums,
-                        }
+                    part, keys = place.inside(window), {"target": name, "site": site, "issue": issue, "lead": lead + 1}
+                    made, products = ({k: v[lead][part] for k, v in images.items()} for images in (methods, stored))
+                    for sums in self._compare(series[issue + 1 + lead][part], made, products, years[part]):
+                        yield {**keys, **sums}
 
-    def _of(self, target: Layer, name: str) -> bool:
-        suffixes = [*QUANTILES, *(f"if_{scenario}" for scenario in self.scenarios)]
-        names = [f"{target.name}_{suffix}" for suffix in suffixes]
-        return name in (target.name, *names, *(below(target.name, threshold) for threshold in self.thresholds))
-
-    def _errors(self, target: Layer, truth: Floats, forecast: Floats) -> Sums:
+    def _compare(
+        self, observed: Floats, methods: Images, products: Images, years: Floats
+    ) -> Iterator[dict[str, object]]:
         """Low cover is what falls under the lowest threshold, or else under the training periods' 20th percentile."""
-        error = forecast - truth
-        scored = np.isfinite(error)
-        error, seen = error[scored], truth[scored].astype(np.float64)
-        low = error[seen < min(self.thresholds, default=target.low)]
-        span = target.span if None in (target.floor, target.ceiling) else target.limits[1] - target.limits[0]
-        similarity, windows = structural_similarity(truth, np.ascontiguousarray(forecast), span)
+        truth = np.where(np.isnan(methods["model"]), np.nan, observed)
+        scored = np.isfinite(truth)
+        seen = truth[scored]
+        if not seen.size:
+            return
+        low, (floor, ceiling) = seen < min(self.thresholds, default=self.target.low), self.target.limits
+        span = ceiling - floor if np.isfinite(ceiling - floor) else self.target.span
+        land = {"pixels": seen.size, "low_pixels": low.sum(), "observed": seen.sum(dtype=float)}
+        land["variation"] = seen.var(dtype=float) * seen.size
+        for method, forecast in methods.items():
+            error = forecast[scored] - seen
+            if np.isnan(error).any():  # a scenario that this issue does not hold
+                continue
+            similarity, windows = structural_similarity(truth, np.ascontiguousarray(forecast), span)
+            size = abs(error)
+            sums = {"error": error.sum(), "absolute": size.sum(), "square": size @ size}
+            sums |= {"low_error": error @ low, "low_absolute": size @ low, "similarity": similarity, "windows": windows}
+            if method == "model":
+                sums |= self._intervals(seen, {key: values[scored] for key, values in products.items()})
+                sums |= self._chances(truth, products, years)
+            yield {"method": method, **{key: float(value) for key, value in (land | sums).items()}}
+
+    def _intervals(self, seen: Floats, products: Images) -> Sums:
+        misses = {level: seen - products[f"{self.target.name}_{name}"] for name, level in QUANTILES.items()}
+        misses[0.5] = seen - products[self.target.name]
         return {
-            "pixels": len(error),
-            "error": error.sum(),
-            "absolute": abs(error).sum(),
-            "square": np.square(error).sum(),
-            "observed": seen.sum(),
-            "variation": seen.var() * len(seen) if len(seen) else 0,
-            "similarity": similarity,
-            "windows": windows,
-            "low_pixels": len(low),
-            "low_error": low.sum(),
-            "low_absolute": abs(low).sum(),
+            "pinball": np.mean([np.maximum(level * miss, (level - 1) * miss).sum() for level, miss in misses.items()]),
+            "inside_50": np.count_nonzero((misses[0.25] >= 0) & (misses[0.75] <= 0)),
+            "inside_90": np.count_nonzero((misses[0.05] >= 0) & (misses[0.95] <= 0)),
         }
 
-    def _chances(self, target: Layer, truth: Floats, products: Mapping[str, Floats], years: Floats) -> Sums:
+    def _chances(self, truth: Floats, products: Images, years: Floats) -> Sums:
         """The Brier reference is how often the pixel was under the threshold in that season of earlier years."""
-        scored = np.isfinite(truth)
-        misses = {name: (truth - products[f"{target.name}_{name}"])[scored] for name in QUANTILES}
-        levels = [
-            (0.5, (truth - products[target.name])[scored]),
-            *zip(QUANTILES.values(), misses.values(), strict=True),
-        ]
-        sums: Sums = {
-            "pinball": sum(np.maximum(level * miss, (level - 1) * miss).sum() for level, miss in levels) / len(levels),
-            "inside_50": ((misses["q25"] >= 0) & (misses["q75"] <= 0)).sum(),
-            "inside_90": ((misses["q05"] >= 0) & (misses["q95"] <= 0)).sum(),
-        }
-        count = np.isfinite(years).sum(0, np.float32) if self.thresholds else 0
+        sums, count = {}, np.isfinite(years).sum(0, np.uint16)
         for threshold in self.thresholds:
-            chance = products[below(target.name, threshold)]
-            usual = ((years < threshold).sum(0, np.float32) + 0.5 * (count == 0)) / np.maximum(count, 1)
-            both, happened = scored & np.isfinite(chance), truth < threshold
+            chance, times = products[below(self.target.name, threshold)], (years < threshold).sum(0, np.uint16)
+            usual = np.where(count, times / np.maximum(count, np.float32(1)), np.float32(0.5))
+            both, happened = np.isfinite(truth + chance), truth < threshold
             sums[f"brier_{threshold:g}"] = np.square(chance - happened)[both].sum()
             sums[f"usual_{threshold:g}"] = np.square(usual - happened)[both].sum()
         return sums

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from covercube.kernels.jit import fast_kernel, kernel
 
+Floats = NDArray[np.float32]
+
 MEAN, LATEST, SPREAD, COUNT = range(4)
 """Of one place in the annual cycle: its mean, its latest value, its anomalies' usual size, and its count."""
 
@@ -31,18 +33,16 @@ _VALUE, _TOTAL, _SEEN, _LAST, _SIZES, _PAIRS, _ANOMALY, _SPREAD, _DRIFT, _SCORES
 
 
 @kernel
-def follow(
-    series: NDArray[np.float32], per_year: int, first: int, pooling: float, largest: float
-) -> NDArray[np.float32]:
+def follow(series: Floats, per_year: int, pooling: float, largest: float, out: Floats) -> None:
     """Running statistics of (period, pixel) series, in which NaN is a gap.
 
-    Returns (statistic, period, pixel) for the periods from `first`, which may be negative. Each is as it stood
+    `out` is (statistic, period, pixel), for as many of the last periods as it has room for. Each is as it stood
     at the end of that period, and NaN where there is none yet. An anomaly is the departure from the mean of
     earlier years. A season's spread counts the spread of all seasons as `pooling` years of its own.
     `series` is overwritten with the scores, which are held within `largest` either way.
     """
     periods, pixels = series.shape
-    out = np.empty((STATISTICS, periods - first, pixels), np.float32)
+    first = periods - out.shape[1]
     out[:, : max(0, -first)] = np.nan
     for start in range(0, pixels, _LANES):
         stop = min(start + _LANES, pixels)
@@ -57,11 +57,10 @@ def follow(
                 values[lane] = whole[_VALUE + lane]
             if period >= first:
                 _report(season, whole, out[:, period - first, start:stop])
-    return out
 
 
 @fast_kernel
-def _judge(season: NDArray[np.float32], whole: NDArray[np.float32]) -> None:
+def _judge(season: Floats, whole: Floats) -> None:
     for i in range(_LANES):
         value, before = whole[_VALUE + i], whole[_ANOMALY + i]
         anomaly, before = value - season[_SUM + i] / season[_N + i], _ZERO if np.isnan(before) else before
@@ -79,7 +78,7 @@ def _judge(season: NDArray[np.float32], whole: NDArray[np.float32]) -> None:
 
 
 @fast_kernel
-def _observe(season: NDArray[np.float32], whole: NDArray[np.float32], pooling: np.float32, largest: np.float32) -> None:
+def _observe(season: Floats, whole: Floats, pooling: np.float32, largest: np.float32) -> None:
     for i in range(_LANES):
         raw, years = whole[_VALUE + i], season[_N + i]
         seen = _ONE if abs(raw) < _INFINITY else _ZERO
@@ -107,7 +106,7 @@ def _observe(season: NDArray[np.float32], whole: NDArray[np.float32], pooling: n
 
 
 @kernel
-def _report(season: NDArray[np.float32], whole: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+def _report(season: Floats, whole: Floats, out: Floats) -> None:
     for i in range(out.shape[1]):
         years, weight = season[_N + i], whole[_WEIGHT + i] + _HALF
         out[MEAN, i] = season[_SUM + i] / years
@@ -127,9 +126,7 @@ def _report(season: NDArray[np.float32], whole: NDArray[np.float32], out: NDArra
 
 
 @kernel
-def sensitivity(
-    cause: NDArray[np.float32], effect: NDArray[np.float32], per_year: int, first: int
-) -> NDArray[np.float32]:
+def sensitivity(cause: Floats, effect: Floats, per_year: int, first: int) -> Floats:
     """How strongly `effect` has followed `cause` one period later, at this time of year.
 
     Both are (period, pixel) scores with NaN for gaps. Returns the running slope for the periods from `first`:
@@ -155,7 +152,7 @@ def sensitivity(
 
 
 @kernel
-def neighbourhood(images: NDArray[np.float32]) -> NDArray[np.float32]:
+def neighbourhood(images: Floats) -> Floats:
     """The mean of what is not NaN in the 3 x 3 pixels round each pixel of (image, y, x); 0 if nothing is."""
     count, height, width = images.shape
     out = np.empty_like(images)

@@ -16,18 +16,21 @@ from covercube.learn.training import Net, best_device, cpu_threads, device_of, m
 _LOADING = threading.Lock()
 
 
-def load_network(model: ModelFile, build: Callable[[Mapping[str, Any]], Net]) -> Net:
-    """The saved network, loaded once a process. `build` is a top-level function of the model's description."""
+def load_network(model: ModelFile, build: Callable[[Mapping[str, Any]], Net], *, cpu: bool = False) -> Net:
+    """The saved network, loaded once a process. `build` is a top-level function of the model's description.
+
+    It goes to the GPU if there is one, unless `cpu` says that it is too small to gain.
+    """
     with _LOADING:
-        return cast(Net, _load(model, build))
+        return cast(Net, _load(model, build, cpu))
 
 
 @lru_cache(maxsize=4)
-def _load(model: ModelFile, build: Callable[[Mapping[str, Any]], nn.Module]) -> nn.Module:
+def _load(model: ModelFile, build: Callable[[Mapping[str, Any]], nn.Module], cpu: bool) -> nn.Module:
     with torch.device("meta"):  # no weights are drawn, so a training in another thread keeps its random numbers
         network = build(model.description)
     network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()}, assign=True)
-    return place(network, best_device()).eval()
+    return place(network, torch.device("cpu") if cpu else best_device()).eval()
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from covercube.core.errors import CovercubeError
-from covercube.core.progress import log
+from covercube.core.logs import log
 
 Net = TypeVar("Net", bound=nn.Module)
 
@@ -24,6 +24,7 @@ Arrays = Mapping[str, NDArray[Any]]
 Batch = Mapping[str, Tensor]
 
 _LOG_EVERY = 15.0
+_THREADS = torch.get_num_threads()
 _RANDOM_STATE = threading.Lock()  # torch's is one a process, so two trainings at once would not repeat
 
 
@@ -229,9 +230,9 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
 
 @contextmanager
 def cpu_threads(count: int | None) -> Iterator[None]:
-    """Set how many threads torch uses for the calling thread's work; None leaves it as it is."""
+    """Set how many threads torch uses for the calling thread's work, up to the number that it started with."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
+    torch.set_num_threads(min(count or _THREADS, _THREADS))
     try:
         yield
     finally:

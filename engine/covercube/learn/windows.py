@@ -55,9 +55,9 @@ class Windows:
         self._names, self._length, self._min_valid = list(names), length, min_valid
         self._places = [place & store.grid.window for place in places]
         self.shape = max(place.height for place in self._places), max(place.width for place in self._places)
-        self._pool_bytes = memory * 3 // 4  # the rest is for the block being read
+        self._pool_bytes = memory * 3 // 4  # the rest is for the block being read, and the copy that decoding makes
         self._dataset = store.dataset(chunks=None)[self._names]
-        self._blocks = list(self._plan(store.grid.chunks, steps, memory // 4))
+        self._blocks = list(self._plan(store.grid.chunks, steps, memory // 8))
         self._fits = sum(map(self._bytes, self._blocks)) <= self._pool_bytes
         self._held: list[_Cut] | None = None
 

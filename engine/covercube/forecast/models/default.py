@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from covercube.core.grid import Window
 from covercube.forecast.baselines import Floats
 from covercube.forecast.card import Card, Layer
 from covercube.forecast.models import Course, Fitted, Prediction, Request
@@ -17,6 +16,7 @@ from covercube.forecast.section import Scenario
 from covercube.learn.inference import load_network, predicting, to_array
 
 _BATCH = 2048  # every batch is this wide, so that a pixel's rounding does not depend on its tile
+_STRIP = 8 * _BATCH  # pixels whose statistics are held at once
 _CELL = 512  # a pixel's neighbours stop at these squares of the grid; across them, a task would decode nine chunks
 
 
@@ -39,40 +39,41 @@ def _build(description: Mapping[str, Any]) -> nn.ModuleList:
 
 def predict(request: Request) -> Iterator[Prediction]:
     card, window = Card.of(request.model), request.window
-    committees: Any = load_network(request.model, _build)
-    memory = feature.memory(card)
-    first = request.issues[0] + 1 - memory
-    summaries = [_summary(request, card, target, first) for target in card.targets]
+    shape = len(request.issues), 2 + len(request.scenarios), len(card.targets), request.horizon
+    outputs = np.empty((*shape, *window.shape), np.float32)
     steps = range(request.issues[-1] + 1 + request.horizon * ("observed" in request.scenarios))
-    drivers = [request.record.read(layer.name, steps, window) for layer in card.drivers if request.scenarios]
-    for issue in request.issues:
-        recent = slice(issue + 1 - first - memory, issue + 1 - first)
-        futures = [_futures(card, drivers, issue, request.horizon, scenario) for scenario in request.scenarios]
-        outputs = np.empty((2 + len(futures), len(card.targets), request.horizon, window.size), np.float32)
-        for index, target in enumerate(card.targets):
-            _forecast(card, target, committees[index], summaries[index][:, recent], futures, outputs[:, index])
-        centre, spread, *scenarios = outputs.reshape(*outputs.shape[:3], *window.shape)
+    for cell in window.cells(_CELL, _CELL):
+        reach, part = window.pad(1) & cell & request.record.grid.window, window & cell
+        series = [request.record.read(layer.name, steps, reach) for layer in card.layers]
+        for strip in (rows & part for rows in part.cells(max(1, _STRIP // part.width), _CELL)):
+            halo = strip.pad(1) & reach
+            forecasts = _forecast_strip(
+                request, card, [each[halo.inside(reach)] for each in series], strip.inside(halo)
+            )
+            outputs[strip.inside(window)] = forecasts.reshape(*shape, *strip.shape)
+    for centre, spread, *scenarios in outputs:
         yield Prediction(centre, spread, dict(zip(request.scenarios, scenarios, strict=True)))
 
 
-def _summary(request: Request, card: Card, target: Layer, first: int) -> Floats:
-    """A target's summary over the window, as (statistic, period, pixel)."""
-    window, steps, parts = request.window, range(request.issues[-1] + 1), []
-    for cell in window.cells(_CELL, _CELL):
-        reach = window.pad(1) & cell & request.record.grid.window
-        drivers = (request.record.read(layer.name, steps, reach) for layer in card.drivers)
-        summary = feature.summarise(card, request.record.read(target.name, steps, reach), drivers, first)
-        parts.append((cell & window, summary[(cell & window).inside(reach)]))
-    return _joined(parts, window).reshape(*summary.shape[:2], window.size)
-
-
-def _joined(parts: list[tuple[Window, Floats]], window: Window) -> Floats:
-    if len(parts) == 1:
-        return parts[0][1]
-    whole = np.empty((*parts[0][1].shape[:2], *window.shape), np.float32)
-    for part, values in parts:
-        whole[part.inside(window)] = values
-    return whole
+def _forecast_strip(request: Request, card: Card, series: list[Floats], inner: Any) -> Floats:
+    """From each layer's (period, y, x) series to (issue, output, target, lead, pixel) for the `inner` pixels."""
+    committees: Any = load_network(request.model, _build, cpu=True)
+    issues, horizon, memory, drivers = (
+        request.issues,
+        request.horizon,
+        feature.memory(card),
+        series[len(card.targets) :],
+    )
+    first, known, pixels = issues[0] + 1 - memory, issues[-1] + 1, series[0][0][inner].size
+    out = np.empty((len(issues), 2 + len(request.scenarios), len(card.targets), horizon, pixels), np.float32)
+    for index, target in enumerate(card.targets):
+        summary = feature.summarise(card, series[index][:known], [driver[:known] for driver in drivers], first)[inner]
+        summary = summary.reshape(*summary.shape[:2], pixels)
+        for issue, forecast in zip(issues, out[:, :, index], strict=True):
+            futures = [_futures(card, [d[inner] for d in drivers], issue, horizon, s) for s in request.scenarios]
+            recent = summary[:, issue + 1 - first - memory : issue + 1 - first]
+            _forecast(card, target, committees[index], recent, futures, forecast)
+    return out
 
 
 def _futures(card: Card, drivers: list[Floats], issue: int, horizon: int, scenario: Scenario) -> Floats:

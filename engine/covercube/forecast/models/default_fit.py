@@ -25,9 +25,9 @@ from covercube.learn.inference import predicting, to_array
 from covercube.learn.training import Arrays, Batch, Lesson, Schedule, Trained, feed, train
 
 _CASES = 24_000
-_STEPS = 30  # an epoch
+_STEPS = 60  # an epoch
 _PULL, _LATER_PULL = 5, 30  # in periods' worth of evidence, for the first lead and the others
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 1.5
 _TRUSTS = np.array([0, 0.25, 0.5, 0.75], np.float32)
 
 
@@ -80,8 +80,8 @@ def fit_target(course: Course, index: int) -> tuple[Trained[Committee], Floats]:
 def _draw_cases(course: Course, index: int) -> _Cases:
     card, horizon, target = course.card, course.card.horizon, course.card.targets[index]
     observed, memory = course.sample[index, :, 1, 1::3], feature.memory(card)
-    drivers = (series.copy() for series in course.sample[len(card.targets) :])
-    summary = feature.summarise(card, course.sample[index].copy(), drivers, 1 - memory)[:, :, 1, 1::3]
+    drivers = list(course.sample[len(card.targets) :])
+    summary = feature.summarise(card, course.sample[index], drivers, 1 - memory)[:, :, 1, 1::3]
     sizes = abs(summary[ANOMALY][np.isfinite(summary[SCORE])])
     unit = float(sizes.mean()) if sizes.any() else target.span / 100
 
@@ -179,7 +179,7 @@ def _train(course: Course, index: int, cases: _Cases, residuals: Floats, spread:
         _loss,
         validate,
     )
-    schedule = Schedule(settings.epochs or 12, settings.patience or 2, seed=course.section.seed, threads=1)
+    schedule = Schedule(settings.epochs or 8, settings.patience or 2, seed=course.section.seed, threads=1)
     return train(lesson, schedule, course.checkpoints / f"target-{index}")
 
 

@@ -46,14 +46,13 @@ def memory(card: Card) -> int:
 
 
 def summarise(card: Card, target: Floats, drivers: Iterable[Floats], first: int) -> Floats:
-    """Running statistics as (statistic, period, y, x) from `first` on. It overwrites its (period, y, x) inputs."""
+    """Running statistics as (statistic, period, y, x) from `first` on, from (period, y, x) series."""
     periods, *shape = target.shape
-    scores, per_year = target.reshape(periods, -1), card.per_year
-    summary = np.empty((_DRIVERS + 2 * len(card.drivers), periods - first, scores.shape[1]), np.float32)
-    summary[:_NEIGHBOURS] = follow_target(scores, per_year, first)
+    scores, per_year = target.copy().reshape(periods, -1), card.per_year
+    summary = follow_target(scores, per_year, first, extra=1 + 2 * len(card.drivers))
     summary[_NEIGHBOURS] = neighbourhood(summary[stats.SCORE].reshape(-1, *shape)).reshape(periods - first, -1)
     for index, series in enumerate(drivers):
-        causes, row = driver_scores(series.reshape(periods, -1), per_year), _DRIVERS + 2 * index
+        causes, row = driver_scores(series.copy().reshape(periods, -1), per_year), _DRIVERS + 2 * index
         summary[row, : max(0, -first)] = 0
         summary[row, max(0, -first) :] = filled(causes[max(0, first) :], 0)
         summary[row + 1] = sensitivity(causes, scores, per_year, first)
@@ -62,7 +61,7 @@ def summarise(card: Card, target: Floats, drivers: Iterable[Floats], first: int)
 
 def driver_scores(series: Floats, per_year: int) -> Floats:
     """Overwrite a driver's (period, pixel) series with its anomalies in spreads."""
-    follow(series, per_year, len(series), _DRIVER_POOLING, _LARGEST_DRIVER)
+    follow(series, per_year, _DRIVER_POOLING, _LARGEST_DRIVER, np.empty((0, 0, 0), np.float32))
     return series
 
 

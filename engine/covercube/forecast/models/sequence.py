@@ -1,4 +1,4 @@
-"""Trains and applies ConvLSTM and PredRNN, following Mao et al."""
+"""Trains and applies ConvLSTM and PredRNN, following the ground cover paper."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

@@ -46,7 +46,7 @@ class Committee(nn.Module):
         leads, pixels = len(terms), terms.shape[-1]
         recalled = (self.from_state @ self.remember(series)).flatten(0, 1)
         hidden = torch.baddbmm(self.lead_bias[:leads] + recalled, self.from_traits.expand(leads, -1, -1), traits)
-        out = self.out @ hidden.tanh().view(leads, MEMBERS, _HIDDEN, pixels)
+        out = self.out @ _tanh(hidden).view(leads, MEMBERS, _HIDDEN, pixels)
         return (out[:, :, :-1] * terms[:, None]).sum(2), out[:, :, -1]
 
     def remember(self, series: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class Committee(nn.Module):
             seen_gates, seen_new = seen.split(2 * _UNITS, 1)
             kept_gates, kept_new = (self.recall @ state).split(2 * _UNITS, 1)
             reset, update = (seen_gates + kept_gates).sigmoid().chunk(2, 1)
-            state = torch.lerp(torch.addcmul(seen_new, reset, kept_new).tanh(), state, update)
+            state = torch.lerp(_tanh(torch.addcmul(seen_new, reset, kept_new)), state, update)
         return state
 
     def consensus(self, series: Tensor, traits: Tensor, terms: Tensor, spreads: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,6 +70,11 @@ class Committee(nn.Module):
         correction, widening = self(series, traits, terms)
         trust = self.trust[:, :leads]
         return departure + trust[0] * correction.mean(1), spread * (trust[1] * widening.mean(1)).exp()
+
+
+def _tanh(values: Tensor) -> Tensor:
+    """On a CPU, torch's own takes five times as long as its sigmoid."""
+    return (2 * values).sigmoid_().mul(2).sub_(1)
 
 
 def _weights(*shape: int) -> nn.Parameter:

@@ -1,4 +1,4 @@
-"""ConvLSTM and PredRNN, as Mao et al. use them to forecast ground cover: a window of images in, one period out."""
+"""ConvLSTM and PredRNN, as the ground cover paper uses them: a window of images in, one period out."""
 
 import shutil
 from functools import cache
