@@ -4,7 +4,7 @@ Heavy libraries are imported by the functions that need them, so that importing 
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
@@ -12,13 +12,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 from covercube.core.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas
     import xarray
 
+    from covercube.access.tasks import Readers
+    from covercube.core.location import Location
     from covercube.job import Outcome
     from covercube.recipe import Recipe
     from covercube.starters import AreaLike
 
-RecipeLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+PathLike: TypeAlias = str | os.PathLike[str]
+RecipeLike: TypeAlias = PathLike | Mapping[str, Any]
 Changes: TypeAlias = Iterable[str] | Mapping[str, Any]
 
 STAGES = ("cube", "forecast", "benchmark", "classify", "change", "zones", "report")
@@ -33,6 +37,16 @@ class Options(TypedDict, total=False):
     workers: int | None
     overwrite: bool
     on_finish: Callable[["Outcome"], None]
+
+
+class Reading(TypedDict, total=False):
+    """How a query reads its places: their CRS if they state none, their columns, and a vector file's layer."""
+
+    crs: str | int | None
+    id: str | None
+    x: str | None
+    y: str | None
+    file_layer: str | None
 
 
 def cube(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
@@ -100,17 +114,69 @@ def scenes(recipe: RecipeLike, layer: str | None = None, *, set: Changes = ()) -
     return stack.scenes(loaded, Location(loaded.output), layer)
 
 
-def info(place: str | os.PathLike[str]) -> "list[Outcome]":
+def info(place: RecipeLike) -> "list[Outcome]":
     """Describe the stores of a recipe or an output folder, or one store."""
     from covercube.access.info import describe
-    from covercube.core.location import Location, is_local
 
-    href = os.fspath(place).rstrip("/")
-    if href.lower().endswith((".yaml", ".yml")):
-        from covercube.recipe import load
+    return describe(_output(place))
 
-        href = load(href).output
-    return describe(Location(os.path.abspath(href) if is_local(href) else href))
+
+def open(place: RecipeLike, name: str | None = None, **options: Any) -> Any:
+    """A store as an xarray Dataset (by default the cube), a table as a DataFrame, or metrics as a dict.
+
+    `name` is such as "forecast", "tables/alerts" or "metrics/forecast". `options` go to `xarray.open_zarr`.
+    """
+    from covercube.access.opening import open_part
+
+    return open_part(_output(place), name, options)
+
+
+def query(
+    place: RecipeLike,
+    at: Any,
+    *,
+    store: str | None = None,
+    layers: str | Sequence[str] = (),
+    start: object = None,
+    end: object = None,
+    thresholds: float | Sequence[float] = (),
+    to: PathLike | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    **reading: Unpack[Reading],
+) -> "pandas.DataFrame":
+    """The history of a point, or of the points or polygons in a file.
+
+    `at` is (longitude, latitude), a table or vector file, a DataFrame, a GeoDataFrame or a shapely geometry.
+    """
+    from covercube.access.query import Query, answer
+    from covercube.access.stores import located
+
+    asked = {"layers": layers, "start": start, "end": end, "thresholds": thresholds, **reading}
+    readers = _readers(place, store, scheduler, workers)
+    return answer(readers, at, Query.of(asked, "query"), None if to is None else located(to), overwrite)
+
+
+def export(
+    place: RecipeLike,
+    to: PathLike,
+    *,
+    store: str | None = None,
+    layers: str | Sequence[str] = (),
+    start: object = None,
+    end: object = None,
+    area: "AreaLike | None" = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> list[str]:
+    """Copy a store to a folder of Cloud-Optimized GeoTIFFs, to one .tif, or to one NetCDF file (.nc)."""
+    from covercube.access.export import Export, write_files
+    from covercube.access.stores import located
+
+    asked = Export.of({"layers": layers, "start": start, "end": end, "area": area}, "export")
+    return [file.url for file in write_files(_readers(place, store, scheduler, workers), asked, located(to), overwrite)]
 
 
 def catalog() -> dict[str, dict[str, Any]]:
@@ -121,7 +187,7 @@ def catalog() -> dict[str, dict[str, Any]]:
 
 
 def init(
-    path: str | os.PathLike[str] = "recipe.yaml",
+    path: PathLike = "recipe.yaml",
     pipeline: str = "worldwide-landsat",
     *,
     area: "AreaLike | None" = None,
@@ -135,7 +201,7 @@ def init(
 
 
 def demo(
-    folder: str | os.PathLike[str] = "covercube-demo", *, only_data: bool = False, **options: Unpack[Options]
+    folder: PathLike = "covercube-demo", *, only_data: bool = False, **options: Unpack[Options]
 ) -> "dict[str, Outcome]":
     """Simulate a grazing landscape in a folder, and run every stage on it."""
     from covercube.starters import write_demo
@@ -144,7 +210,26 @@ def demo(
     return {} if only_data else run(recipe, **options)
 
 
+def _output(place: RecipeLike) -> "Location":
+    """A recipe stands for its output."""
+    from covercube.access.stores import located
+
+    if isinstance(place, Mapping) or os.fspath(place).lower().endswith((".yaml", ".yml")):
+        from covercube.recipe import load
+
+        place = load(place).output
+    return located(place)
+
+
+def _readers(place: RecipeLike, store: str | None, scheduler: str | None, workers: int | None) -> "Readers":
+    from covercube.access.stores import find_store
+    from covercube.access.tasks import Readers
+
+    return Readers(find_store(_output(place), store), scheduler, workers)
+
+
 def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str, Outcome]":
+    from covercube.access.stac import update_catalog
     from covercube.core.location import Location
     from covercube.job import Job
     from covercube.recipe import load
@@ -154,6 +239,8 @@ def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     recipe = load(source, options.get("set", ()))
     steps, output, outcomes = _steps(recipe, command), Location(recipe.output), {}
+    if recipe.zones and "zones" in steps:
+        recipe.zones.polygons  # noqa: B018  (a bad file is refused before the hours that the cube may take)
     with running(output, command or "run", options.get("scheduler"), options.get("workers")) as (lease, runner):
         for step in steps:
             overwrite = options.get("overwrite", False) and command in (None, step)
@@ -161,6 +248,9 @@ def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str
             stage = _stage(step)
             function = getattr(import_module(f"covercube.{stage}.stage"), "run" if step == stage else step)
             outcomes[step] = function(job, recipe if stage == "cube" else getattr(recipe, stage))
+            if outcomes[step].computed or step == steps[-1]:
+                lease.check()
+                update_catalog(output)
             if "on_finish" in options:
                 options["on_finish"](outcomes[step])
     return outcomes

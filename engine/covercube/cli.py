@@ -30,6 +30,13 @@ Set = Annotated[
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads to use here. Default: one a core.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace this stage's output.")]
+Place = Annotated[str, typer.Argument(metavar="RECIPE|OUTPUT|STORE")]
+Store = Annotated[str | None, typer.Option(metavar="NAME", help="forecast, benchmark, classes... Default: cube.")]
+Layers = Annotated[list[str] | None, typer.Option(metavar="NAME,...", help="Variables to read. Default: all.")]
+Start = Annotated[str | None, typer.Option(metavar="DATE", help="The first year, month or day.")]
+End = Annotated[str | None, typer.Option(metavar="DATE", help="The last year, month or day.")]
+Area = Annotated[str | None, typer.Option(metavar="FILE|W,S,E,N", help="A vector file, or bounds in degrees.")]
+Replace = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 
 
 def _add_stage(function: Callable[..., object]) -> None:
@@ -61,9 +68,57 @@ def plan(recipe: RecipePath, changes: Set = None, overwrite: Overwrite = False) 
 
 
 @app.command(help=api.info.__doc__)
-def info(place: Annotated[str, typer.Argument(metavar="RECIPE|OUTPUT|STORE")]) -> None:
+def info(place: Place) -> None:
     for outcome in api.info(place):
         _show(outcome)
+
+
+@app.command(help="The history of a point, or of the points or polygons in a file, as CSV or Parquet.")
+def query(
+    place: Place,
+    at: Annotated[str, typer.Option(metavar="LON,LAT|FILE", help="A point, a table of points, or a vector file.")],
+    store: Store = None,
+    layers: Layers = None,
+    start: Start = None,
+    end: End = None,
+    thresholds: Annotated[
+        list[float] | None, typer.Option("--threshold", metavar="VALUE", help="Give each polygon's area under it.")
+    ] = None,
+    to: Annotated[str | None, typer.Option(metavar="FILE", help="A .csv or .parquet file. Default: print CSV.")] = None,
+    crs: Annotated[str | None, typer.Option("--crs", metavar="CRS", help="For places that state none.")] = None,
+    id: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The column of names.")] = None,
+    x: Annotated[str | None, typer.Option("--x", metavar="COLUMN", help="The column of longitudes.")] = None,
+    y: Annotated[str | None, typer.Option("--y", metavar="COLUMN", help="The column of latitudes.")] = None,
+    file_layer: Annotated[str | None, typer.Option(metavar="NAME", help="The layer of a vector file.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    overwrite: Replace = False,
+) -> None:
+    from covercube.core.tables import csv_bytes
+
+    part: dict[str, Any] = {"store": store, "layers": layers or (), "start": start, "end": end}
+    reading = api.Reading(crs=crs, id=id, x=x, y=y, file_layer=file_layer)
+    running: dict[str, Any] = {"overwrite": overwrite, "scheduler": scheduler, "workers": workers}
+    table = api.query(place, at, thresholds=thresholds or (), to=to, **part, **reading, **running)
+    typer.echo(f"Wrote {len(table):,} rows to {redact(to)}" if to else csv_bytes(table), nl=bool(to))
+
+
+@app.command(help=api.export.__doc__)
+def export(
+    place: Place,
+    to: Annotated[str, typer.Option(metavar="FOLDER|FILE", help="A folder, a .tif file or a .nc file.")],
+    store: Store = None,
+    layers: Layers = None,
+    start: Start = None,
+    end: End = None,
+    area: Area = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    overwrite: Replace = False,
+) -> None:
+    part: dict[str, Any] = {"store": store, "layers": layers or (), "start": start, "end": end, "area": area}
+    files = api.export(place, to, **part, overwrite=overwrite, scheduler=scheduler, workers=workers)
+    typer.echo(f"Wrote {redact(files[0])}" + f" and {len(files) - 1:,} more" * (len(files) > 1))
 
 
 @app.command(help="List the archives that a source can `use`, with their bands.")
@@ -82,11 +137,9 @@ def init(
     pipeline: Annotated[
         str, typer.Option(metavar="NAME", help="The built-in pipeline to start from.")
     ] = "worldwide-landsat",
-    area: Annotated[
-        str | None, typer.Option(metavar="FILE|W,S,E,N", help="A vector file, or bounds in degrees.")
-    ] = None,
-    start: Annotated[str | None, typer.Option(metavar="DATE")] = None,
-    end: Annotated[str | None, typer.Option(metavar="DATE")] = None,
+    area: Area = None,
+    start: Start = None,
+    end: End = None,
 ) -> None:
     written = api.init(path, pipeline, area=area, start=start, end=end)
     typer.echo(f"Wrote {written}. Check it with `covercube plan`, then use `covercube run`.")

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from covercube.access.stores import STORES
-from covercube.core.errors import InputError
+from covercube.access.stores import name_of, nothing_at, published
 from covercube.core.location import Location
 from covercube.core.projection import parse_crs
 from covercube.job import Outcome
@@ -12,16 +11,15 @@ from covercube.store import Published, Variable
 
 def describe(location: Location) -> list[Outcome]:
     """One description for each store of an output folder, or for the one store that is named."""
-    places = [location] if location.url.endswith(".zarr") else [location / f"{name}.zarr" for name in STORES]
-    stores = [store for place in places if (store := Published.find(place))]
-    if not stores:
-        raise InputError(f"Nothing is published at {location}. Name a recipe that has run, its output, or a store.")
+    stores = [Published.find(location)] if location.url.endswith(".zarr") else published(location).values()
+    if not any(stores):
+        raise nothing_at(location)
     return [
         Outcome(
             name, _summary(store), 0, store, {f"{name} variables": [_row(store, v) for v in store.layout.variables]}
         )
-        for store in stores
-        for name in [store.location.url.rpartition("/")[2].removesuffix(".zarr")]
+        for store in filter(None, stores)
+        for name in [name_of(store)]
     ]
 
 

@@ -1,34 +1,62 @@
 """Finding an output's stores, and choosing variables and periods from them."""
 
+import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+import numpy as np
+
+from covercube.core.colours import class_colour
 from covercube.core.errors import InputError, choices
-from covercube.core.location import Location
-from covercube.core.periods import Span
+from covercube.core.location import Location, is_local
 from covercube.job import Job
-from covercube.store import Published
+from covercube.store import Published, Variable
 
 STORES = ("cube", "forecast", "hindcast", "benchmark", "classes", "change")
+ALL_STORES = (*STORES, "labels", "probabilities")
+MOST_ROWS = 20_000_000
 
 _COVER_THRESHOLDS = (50.0, 70.0)
+
+
+def located(place: str | os.PathLike[str]) -> Location:
+    """A path or a URL as it was typed."""
+    href = os.fspath(place).removeprefix("file://")
+    return Location(os.path.abspath(os.path.expanduser(href)) if is_local(href) else href.rstrip("/"))
+
+
+def published(output: Location) -> dict[str, Published]:
+    """Every store of an output folder, by name."""
+    return {name: store for name in ALL_STORES if (store := Published.find(output / f"{name}.zarr"))}
+
+
+def name_of(store: Published) -> str:
+    return store.location.url.rpartition("/")[2].removesuffix(".zarr")
+
+
+def nothing_at(place: Location) -> InputError:
+    return InputError(f"Nothing is published at {place}. Name a recipe that has run, its output, or a store.")
 
 
 def find_store(place: Location, name: str | None = None) -> Published:
     """The store that `place` is, or the one of that name in it: by default, the cube."""
     if place.url.endswith(".zarr"):
+        if name:
+            raise InputError(f"{place} is a store already. Leave out '{name}', or name the output folder.")
         return Published.open(place)
     name = (name or "cube").lower().removesuffix(".zarr")
     if not Published.find(place / f"{name}.zarr"):
-        present = [other for other in STORES if Published.find(place / f"{other}.zarr")]
-        if not present:
-            raise InputError(f"Nothing is published at {place}. Name a recipe that has run, its output, or a store.")
+        if not (present := published(place)):
+            raise nothing_at(place)
         raise InputError(f"{place} has no store '{name}'. {choices(name, present)}")
     return Published.open(place / f"{name}.zarr")
 
 
 def current_stores(job: Job) -> dict[str, Published]:
-    """The output's stores, less a forecast that the cube has outgrown, as when the recipe no longer makes one."""
+    """The output's stores, less any that the cube has left behind, as when the recipe no longer makes it."""
     stores = {name: job.open(name) for name in STORES if name == "cube" or job.find(name)}
+    corners = {name: (store.grid.crs, *store.grid.transform[2:6:3]) for name, store in stores.items()}
+    stores = {name: store for name, store in stores.items() if corners[name] == corners["cube"]}
     cube, forecast = stores["cube"], stores.get("forecast")
     if forecast and forecast.periods[-1:] == cube.periods[-1:] and {*targets(forecast)} <= cube.variables.keys():
         return stores
@@ -45,20 +73,10 @@ def chosen(store: Published, layers: Iterable[str], key: str) -> list[str]:
     return list(dict.fromkeys(names)) or measured
 
 
-def steps_within(store: Published, start: object = None, end: object = None) -> list[int]:
-    """The periods, or issues, that hold any day from `start` to `end`. A store without time has the one step 0."""
-    try:
-        first, last = (None if given is None else Span.parse(given) for given in (start, end))
-    except ValueError as error:
-        raise InputError(f"{error}.") from None
-    steps = [
-        step
-        for step, period in enumerate(store.periods)
-        if (not first or period.end > first.start) and (not last or period.start < last.end)
-    ]
-    if store.periods and not steps:
-        raise InputError(f"No period lies in those dates. They run from {store.periods[0]} to {store.periods[-1]}.")
-    return steps or [0]
+def check_rows(rows: int, remedy: str) -> None:
+    """A table is put together in memory."""
+    if rows > MOST_ROWS:
+        raise InputError(f"That table would have {rows:,} rows, past the limit of {MOST_ROWS:,}. {remedy}")
 
 
 def targets(forecast: Published | None) -> list[str]:
@@ -79,3 +97,33 @@ def thresholds_for(
     stated = {*(given or ()), *(chances(forecast, name) if forecast else ())}
     is_cover = store.variable(name).attrs.get("units") == "%" and "cover" in name.lower()
     return tuple(sorted(stated)) or (_COVER_THRESHOLDS if is_cover and given is None else ())
+
+
+def has_classes(variable: Variable) -> bool:
+    """Counts and dates are stored as class codes are, but say what they hold."""
+    return variable.categorical and (bool(variable.classes) or "layer" in variable.attrs)
+
+
+def dates(store: Published, steps: Any, leads: Any, static: bool = False) -> dict[str, Any]:
+    """The columns that say when: `time`, and before it `issued` and `lead` for a forecast."""
+    steps, leads = np.asarray(steps), np.asarray(leads)
+    if static:
+        return {"time": np.full(len(steps), "NaT", "datetime64[s]")}
+    months = np.array([period.start for period in store.periods], "datetime64[M]")[steps]
+    when = {"time": (months + leads * store.periods[0].months).astype("datetime64[s]")}
+    return {"issued": months.astype("datetime64[s]"), "lead": leads, **when} if store.layout.leads else when
+
+
+def spelled(threshold: float) -> str:
+    """A threshold as the names of variables and columns hold it."""
+    return str(np.format_float_positional(threshold, trim="-"))
+
+
+def is_date(variable: Variable) -> bool:
+    return str(variable.attrs.get("units", "")).startswith("days since ")
+
+
+def class_colours(variable: Variable, codes: Iterable[int]) -> list[str]:
+    """Each code's colour as #rrggbb: the variable's own, or else one by its place among the codes."""
+    own = dict(zip(variable.classes, variable.attrs.get("class_colours", ()), strict=False))
+    return [own.get(code) or class_colour(place) for place, code in enumerate(codes)]

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from covercube.access.coverage import Patch
+from covercube.access.stores import dates, has_classes, spelled
 from covercube.core.grid import Window
 from covercube.kernels.zonal import class_areas, zone_statistics
 from covercube.store import Array, Published, Variable
@@ -61,11 +62,6 @@ class Count:
         return _keyed(pd.DataFrame({"class": codes, "hectares": hectares}, rows), patch, steps, self.images.leads)
 
 
-def has_classes(variable: Variable) -> bool:
-    """Counts and dates are stored as class codes are, but say what they hold."""
-    return variable.categorical and (bool(variable.classes) or "layer" in variable.attrs)
-
-
 def measure_of(array: Array, thresholds: Iterable[float] = ()) -> Measure | Count:
     return Count(array) if has_classes(array.variable) else Measure(array, PERCENTILES, tuple(thresholds))
 
@@ -96,19 +92,12 @@ def named(table: pd.DataFrame, zones: Any, store: Published, variable: Variable)
     return pd.concat([pd.DataFrame(keys), table], axis=1)
 
 
-def dates(store: Published, steps: Any, leads: Any, static: bool = False) -> dict[str, Any]:
-    """The columns that say when: `time`, and before it `issued` and `lead` for a forecast."""
-    steps, leads = np.asarray(steps), np.asarray(leads)
-    if static:
-        return {"time": np.full(len(steps), "NaT", "datetime64[s]")}
-    months = np.array([period.start for period in store.periods], "datetime64[M]")[steps]
-    when = {"time": (months + leads * store.periods[0].months).astype("datetime64[s]")}
-    return {"issued": months.astype("datetime64[s]"), "lead": leads, **when} if store.layout.leads else when
-
-
-def spelled(threshold: float) -> str:
-    """A threshold as the names of variables and columns hold it."""
-    return str(np.format_float_positional(threshold, trim="-"))
+def stored(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
+    """As it is handed over. The stores hold single precision, so more digits would only lengthen a file."""
+    kinds = {name: "Int64" if name == "class" else "float32" for name in table.select_dtypes("float64")}
+    kinds.pop("threshold", None)
+    table = table.astype(kinds | dict.fromkeys(table.select_dtypes(["object", "string"]), "category"))
+    return table.assign(simulated=True) if simulated else table
 
 
 def _planes(read: Any, leads: int, patch: Patch, steps: Sequence[int]) -> Iterator[NDArray[Any]]:

@@ -1,22 +1,52 @@
 """Tidy tables, written as CSV with a Parquet twin."""
 
+import codecs
+import io
+import re
 from typing import Any
 
 from covercube.core.location import Location
 
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+# Spreadsheets run a cell that starts like a formula, unless an apostrophe leads it.
+_FORMULA = r"^([=+\-@\t\r])", r"'\1"
 
 
 def write_table(folder: Location, name: str, table: Any) -> Location:
     """Write a DataFrame as <name>.csv and <name>.parquet. Returns the CSV's place."""
     (folder / f"{name}.parquet").write(table.to_parquet(index=False))
-    words = table.select_dtypes(exclude=["number", "bool", "datetime"]).columns
-    safe = table.assign(**{column: table[column].map(_as_text) for column in words}).rename(columns=_as_text)
     csv = folder / f"{name}.csv"
-    csv.write(safe.to_csv(index=False, lineterminator="\n").encode())
+    csv.write(csv_bytes(table))
     return csv
 
 
-def _as_text(cell: object) -> object:
-    """Spreadsheets run a cell that starts like a formula, unless an apostrophe leads it."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
+def read_table(folder: Location, name: str) -> Any:
+    """The DataFrame that `write_table` wrote, or None if there is none."""
+    import pandas
+
+    data = (folder / f"{name}.parquet").read()
+    return None if data is None else pandas.read_parquet(io.BytesIO(data))
+
+
+def csv_bytes(table: Any) -> bytes:
+    """A DataFrame as CSV in which text stays text. Excel reads accents only after a byte-order mark."""
+    import pyarrow
+    from pyarrow.csv import write_csv
+
+    given, file = pyarrow.Table.from_pandas(table, preserve_index=False), io.BytesIO()
+    names = [re.sub(*_FORMULA, name) for name in given.column_names]
+    write_csv(pyarrow.table([_shown(column) for column in given.columns], names), file)
+    data = file.getvalue()
+    return data if data.isascii() else codecs.BOM_UTF8 + data
+
+
+def _shown(column: Any) -> Any:
+    """Every time in a table is the start of a day."""
+    import pyarrow
+    from pyarrow import compute, types
+
+    if types.is_dictionary(column.type):
+        whole = column.combine_chunks()
+        return _shown(whole.dictionary).take(whole.indices)
+    if types.is_string(column.type) or types.is_large_string(column.type):
+        return compute.replace_substring_regex(column, *_FORMULA)
+    return column.cast(pyarrow.date32()) if types.is_timestamp(column.type) else column

@@ -14,6 +14,7 @@ from covercube.core.errors import InputError, choices
 from covercube.core.location import Location
 
 _ZIPPED = (".shp", ".gpkg", ".geojson", ".kml")
+_SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
 _burning = threading.Lock()
 
 
@@ -48,7 +49,14 @@ def tidy(features: Any, href: str, crs: str | None = None) -> Any:
             f"{href} has latitudes beyond 90 degrees. Its coordinates are swapped or are not in degrees: "
             "save it with the right CRS, or set `crs`."
         )
-    return features.set_geometry(features.geometry.force_2d().make_valid(method="structure"))
+    return features.set_geometry(mended(features.geometry.force_2d()))
+
+
+def mended(geometries: Any) -> Any:
+    """A GeoSeries in which a ring that crosses itself encloses all its loops, and overlapping parts count once."""
+    geometries, broken = geometries.copy(), ~geometries.is_valid.to_numpy()
+    geometries[broken] = geometries[broken].make_valid(method="structure").to_numpy()
+    return geometries
 
 
 def _off_the_earth(features: Any) -> bool:
@@ -63,6 +71,9 @@ def _on_disk(location: Location) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
         path = Path(folder, os.path.basename(urlsplit(location.url).path))
         path.write_bytes(location.read() or b"")
+        for suffix in _SIDECARS if path.suffix == ".shp" else ():
+            if data := Location(location.url.replace(path.name, path.stem + suffix)).read():
+                path.with_suffix(suffix).write_bytes(data)
         yield path
 
 

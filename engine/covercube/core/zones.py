@@ -1,15 +1,17 @@
 """The recipe's `zones`: paddocks, parcels or any other named polygons."""
 
-import logging
+from functools import cached_property
 from typing import Any
 
 from covercube.core.area import Crs
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError, choices, redact
+from covercube.core.logs import log
 from covercube.core.settings import Href, Name, Settings, Several
-from covercube.core.vectors import read_vectors
+from covercube.core.vectors import mended, read_vectors
 
-log = logging.getLogger(__name__)
+NAMES = ("name", "paddock", "plot", "site", "id")
+_STRAIGHT_METRES, _EARTH_RADIUS = 5000, 6_371_000
 
 
 class Zones(Settings):
@@ -27,29 +29,48 @@ class Zones(Settings):
 
     def read(self, crs: str) -> Any:
         """A GeoDataFrame in this CRS with the text columns `zone` and, if there are groups, `group`."""
+        return placed(self.polygons, crs, self.path)
+
+    @cached_property
+    def polygons(self) -> Any:
+        """As `read`, in the file's own CRS. The stages of a run share one reading."""
         features = read_vectors(self.path, crs=self.crs, layer=self.layer)
-        return as_zones(features, crs, self.path, self.id, self.group, "zones.")
+        return as_zones(features, self.path, self.id, self.group, "zones.")
 
 
-def as_zones(features: Any, crs: str, href: str, id: str | None, group: str | None = None, section: str = "") -> Any:
-    """The polygons among the features. Without `id`, unique names are used if there are any, or else numbers."""
+def as_zones(features: Any, href: str, id: str | None, group: str | None = None, section: str = "") -> Any:
+    """The polygons among the features, with their names."""
     features = _polygons(features, href).reset_index(drop=True)
-    placed = features.geometry.to_crs(crs)
-    if not (placed.bounds.abs() < 1e12).all(axis=None):
-        raise InputError(f"{href} holds a polygon that the grid's CRS cannot show. Check the file's CRS.")
-    zones = placed.where(placed.is_valid, placed.make_valid(method="structure")).to_frame("geometry")
+    zones = features.geometry.to_frame("geometry")
     zones["zone"] = names(features, id, f"{section}id", href)
     if group:
         zones["group"] = _labels(features, group, f"{section}group", href)
     return zones
 
 
+def placed(zones: Any, crs: str, href: str) -> Any:
+    """The zones in another CRS. A long edge is straight in the file's own, so it is cut up to follow its curve."""
+    if zones.crs.equals(crs, ignore_axis_order=True):
+        return zones.set_crs(crs, allow_override=True)
+    unit = zones.crs.axis_info[0].unit_conversion_factor * (_EARTH_RADIUS if zones.crs.is_geographic else 1)
+    moved = zones.geometry.segmentize(_STRAIGHT_METRES / unit).to_crs(crs)
+    if not (moved.bounds.abs() < 1e12).all(axis=None):
+        raise InputError(f"{href} holds a polygon that the grid's CRS cannot show. Check the file's CRS.")
+    return zones.set_geometry(mended(moved))
+
+
 def names(features: Any, id: str | None, key: str, href: str) -> Any:
-    """Each feature's own name."""
+    """Each feature's own name. Without `id`, that is a column of unique names if there is one, or else a number."""
     if id is None:
-        given = (_texts(features[name]) for name in features if str(name).strip().lower() in ("name", "id"))
-        usable = (texts for texts in given if texts.is_unique and texts.astype(bool).all())
-        return next(usable, (features.index.to_series() + 1).astype(str))
+        given = [_texts(features[name]) for usual in NAMES for name in features if str(name).strip().lower() == usual]
+        given = [texts for texts in given if texts.astype(bool).any()]
+        for texts in (texts for texts in given if texts.is_unique and texts.astype(bool).all()):
+            return texts
+        if given:
+            log.warning(
+                "%s: '%s' has blanks or repeats, so features are numbered instead.", redact(href), given[0].name
+            )
+        return (features.index.to_series() + 1).astype(str)
     labels = _labels(features, id, key, href)
     if (repeated := labels[labels.duplicated()]).size:
         raise InputError(

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from covercube.access.stores import chances
-from covercube.access.zonal import spelled
+from covercube.access.stores import chances, spelled
 from covercube.store import Published
 
 

@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from covercube.access.stores import chances
-from covercube.access.zonal import Measure, dates, spelled
+from covercube.access.stores import chances, dates, spelled
+from covercube.access.zonal import Measure
 from covercube.core.digest import fingerprint
 from covercube.core.grid import Window
 from covercube.store import Array, Published
@@ -77,7 +77,7 @@ class Outlook:
         seen = measured[f"cube.{self.target}"]
         seen = seen.assign(**dates(cube, seen["step"], 0)).set_index(["place", "time"])
         below = [name for name in forecasts if name.startswith("hectares_below_")]
-        observed = seen[["mean", *below]].where(seen["valid_hectares"] > 0).add_prefix("observed_")
+        observed = seen[["valid_hectares", "mean", *below]].where(seen["valid_hectares"] > 0).add_prefix("observed_")
         table = forecasts.reset_index(drop=True).join(observed, on=["place", "time"])
         table = table.join(self._intervals(table, measured, len(zones)))
         table = table.sort_values(["place", "issued", "lead"], kind="stable", ignore_index=True)
@@ -136,8 +136,12 @@ class Outlook:
 
 
 def held(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """How often each interval held the observed mean. Every one was set before its own error was known."""
-    rows = table.dropna(subset=["q05", "observed_mean"])
+    """How often each interval held the observed mean. Every one was set before its own error was known.
+
+    A forecast is not checked against a glimpse of its zone, nor is a hindcast of a corner against the whole.
+    """
+    areas = table[["valid_hectares", "observed_valid_hectares"]]
+    rows = table[areas.min(axis=1) >= _OWN_SHARE * areas.max(axis=1)].dropna(subset=["q05", "observed_mean"])
     inside = {
         f"coverage_{width}": rows["observed_mean"].between(rows[low], rows[high])
         for width, low, high in ((50, "q25", "q75"), (90, "q05", "q95"))

@@ -25,3 +25,7 @@ def select(stores: Mapping[str, Published], section: Zones) -> Selection:
     selection = [("cube", name, thresholds_for(cube, name, forecast, section.thresholds.get(name))) for name in layers]
     others = (store for store in ("benchmark", "classes") if store in stores)
     return selection + [(store, name, ()) for store in others for name in stores[store].variables]
+
+
+def rows_of_a_zone(stores: Mapping[str, Published], selection: Selection) -> int:
+    return sum(len(stores[store].tokens[name]) for store, name, _ in selection)

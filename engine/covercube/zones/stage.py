@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from covercube.access.stores import current_stores
+from covercube.access.stores import check_rows, current_stores
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
 from covercube.core.zones import Zones, outlines
 from covercube.job import Job, Outcome
-from covercube.zones.selection import select
+from covercube.zones.selection import rows_of_a_zone, select
 
 _SHOWN = ("rank", "zone", "group", "expected_hectares", "expected_share", "usual_share", "mean", "q05", "q95")
 
@@ -21,6 +21,7 @@ def run(job: Job, section: Zones) -> Outcome:
     if job.overwrite or metrics.get("inputs") != inputs or not all(file.exists() for file in _files(job, metrics)):
         from covercube.zones.tables import tabulate
 
+        check_rows(len(zones) * rows_of_a_zone(stores, selection), "Choose fewer layers with `zones.layers`.")
         (job.output / "metrics/zones.json").remove()  # it vouches for tables that are about to change
         metrics, computed = tabulate(job, stores, selection, zones, outlines(zones[["geometry"]]))
         job.write_metrics("zones", metrics | {"inputs": inputs})

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from covercube.access.stores import targets
-from covercube.access.zonal import has_classes, measure_of, named
+from covercube.access.stores import has_classes, targets
+from covercube.access.zonal import measure_of, named, stored
 from covercube.job import Job
 from covercube.store import Published
 from covercube.zones.alerts import alerts
@@ -42,14 +42,15 @@ def tabulate(
         ranked = alerts(table, parts["zones"]["cube", outlook.target], stores["forecast"])
         parts["alerts"] |= {(outlook.target, place): each for place, each in enumerate(ranked)}
     tables = {name: pd.concat(each.values(), ignore_index=True) for name, each in parts.items() if each}
+    simulated = any(store.layout.simulated for store in stores.values())
     for name in _TABLES:
         if name in tables:
-            job.write_table(name, _tidy(tables[name], any(store.layout.simulated for store in stores.values())))
+            job.write_table(name, stored(tables[name], simulated))
         else:
             job.remove_table(name)
     first = next(iter(parts["alerts"].values()), pd.DataFrame())
     metrics = {
-        "simulated": cube.layout.simulated,
+        "simulated": simulated,
         "zones": len(zones),
         "off_the_grid": sorted(set(zones["zone"]) - set(zones["zone"].iloc[_places(measured)])),
         "alerts": first.head(_SHOWN).astype({"time": str} if len(first) else {}).to_dict("records"),
@@ -61,10 +62,3 @@ def tabulate(
 
 def _places(measured: Mapping[str, pd.DataFrame]) -> Any:
     return pd.concat(table["place"] for table in measured.values()).unique()
-
-
-def _tidy(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
-    """The stores hold single precision, so more digits would only lengthen the file."""
-    kinds = {name: "float32" for name in table.select_dtypes("float64") if name != "threshold"}
-    table = table.astype(kinds | dict.fromkeys(table.select_dtypes("object"), "category"))
-    return table.assign(simulated=True) if simulated else table

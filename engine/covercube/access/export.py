@@ -1,0 +1,82 @@
+"""Copies of a store in the formats that any GIS opens."""
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from covercube.access.request import Request, typed_numbers
+from covercube.access.saving import check_free
+from covercube.access.stores import name_of
+from covercube.access.tasks import Readers
+from covercube.core.area import Area
+from covercube.core.errors import InputError
+from covercube.core.grid import Window
+from covercube.core.location import Location
+from covercube.store import Published
+
+
+class Export(Request):
+    area: Annotated[Area | None, BeforeValidator(lambda given: typed_numbers(given) or given)] = None
+
+
+def write_files(readers: Readers, asked: Export, to: Location, overwrite: bool) -> list[Location]:
+    """One NetCDF file if `to` ends in .nc, one COG if it ends in .tif, or else a folder of COGs."""
+    store = readers.store
+    names, steps, window = asked.names(store), asked.steps(store), _window(store, asked.area)
+    if to.url.lower().endswith(".nc"):
+        from covercube.access.netcdf import write_netcdf
+
+        if readers.scheduler:
+            raise InputError("One process writes a NetCDF file. Leave out --scheduler, or export GeoTIFFs.")
+        check_free([to], overwrite)
+        write_netcdf(store, names, steps, window, to, readers.workers)
+        return [to]
+    from covercube.access.cog import WriteCog
+
+    images, single = list(_images(store, names, steps)), to.url.lower().endswith((".tif", ".tiff"))
+    if single and len(images) > 1:
+        raise InputError(f"to: {to} can hold one image, not {len(images)}. Name a folder, or one layer and period.")
+    tasks = [
+        WriteCog(store.array(name), step, lead, window, tags, to if single else to / f"{stem}.tif")
+        for name, step, lead, stem, tags in images
+    ]
+    check_free((task.file for task in tasks), overwrite)
+    readers.map(tasks, "export")
+    if not all(task.file.exists() for task in (tasks if readers.scheduler else ())):
+        raise InputError(f"The workers wrote to a {to} of their own. With --scheduler, export to a bucket.")
+    return [task.file for task in tasks]
+
+
+def _window(store: Published, area: Area | None) -> Window:
+    if area is None:
+        return store.grid.window
+    from covercube.access.coverage import window_of
+
+    window = window_of(np.array([area.geometry(store.grid.crs)]), store.grid) & store.grid.window
+    if not window.size:
+        raise InputError("area: it lies outside the data. Bounds are west,south,east,north in degrees.")
+    return window
+
+
+def _images(
+    store: Published, names: Sequence[str], steps: Sequence[int]
+) -> Iterator[tuple[str, int, int, str, dict[str, str]]]:
+    """Each image's variable, step and lead (0 where there are none), with its file's stem and tags."""
+    shared = {"software": f"covercube {version('covercube')}"} | (
+        {"simulated": "yes"} if store.layout.simulated else {}
+    )
+    for name in names:
+        variable, stem = store.variable(name), f"{name_of(store)}_{name}"
+        tags = shared | {key: variable.attrs[key] for key in ("long_name",) if key in variable.attrs}
+        if variable.static:
+            yield name, 0, 0, stem, tags
+        for step in () if variable.static else steps:
+            period = store.periods[step]
+            if not store.layout.leads:
+                yield name, step, 0, f"{stem}_{period}", tags | {"time": str(period.start)}
+            for lead in range(1, store.layout.leads + 1):
+                when = {"issued": str(period.start), "lead": str(lead), "time": str(period.shift(lead).start)}
+                yield name, step, lead, f"{stem}_{period}_lead{lead}", tags | when
