@@ -25,9 +25,9 @@ from covercube.runner import Runner
 from covercube.simulate import Landscape
 from tests.stores import job_at, publish
 
-SEEDS = range(1000, 1010)
+SEEDS = range(3000, 3010)
 PAPER_SEEDS = 5
-NULL_SEEDS = range(2000, 2005)
+NULL_SEEDS = range(4000, 4005)
 # Twenty years to learn from and eleven to score, as in the paper. Calibration is also measured over forty.
 TRAIN, FIRST, ELEVENTH, LAST = (1965, 1984), 1985, 1995, 2024
 SECTION = {

@@ -179,11 +179,9 @@ from tests.stores import job_at
 zones = Zones(path=sys.argv[1] + "/paddocks.gpkg", id="NAME", group="PROPERTY")
 with job_at(sys.argv[1], Runner(), zones=zones) as job:
     outcome = run(job, Benchmark(**{SECTION}, ratings=sys.argv[1] + "/ratings.csv", mean_years=2))
-print(outcome.computed, *sys.modules.keys() & ["sklearn", "lightgbm", "statsmodels", "distributed"])
+print(outcome.computed, *sys.modules.keys() & ["sklearn", "lightgbm", "statsmodels", "distributed", "numba"])
 """
-    assert subprocess.run([sys.executable, "-c", code, built[0]], capture_output=True, text=True).stdout.split() == [
-        "0"
-    ]
+    assert subprocess.check_output([sys.executable, "-c", code, built[0]], text=True) == "0\n"
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,10 @@ def test_the_other_files_agree_with_the_truth(written):
     plots = pd.read_csv(folder / "plots.csv")
     points = geopandas.GeoSeries.from_xy(plots["longitude"], plots["latitude"], crs=4326).to_crs(grid.crs)
     with rasterio.open(folder / "vegetation.tif") as file:
-        assert [value[0] for value in file.sample(zip(points.x, points.y, strict=True))] == plots["code"].tolist()
+        mapped = [value[0] for value in file.sample(zip(points.x, points.y, strict=True))]
+    cols, rows = np.array(~grid.transform @ (points.x, points.y), int)
+    np.testing.assert_array_equal(plots["code"], landscape.land.vegetation(landscape.land.trees)[rows, cols])
+    assert 0.7 < (plots["code"] == mapped).mean() < 1
 
 
 def test_a_later_last_date_extends_the_same_history(written, tmp_path):

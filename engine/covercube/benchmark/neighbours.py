@@ -127,14 +127,13 @@ class Comparison:
     def _regional(self, reader: Reader, year: int, tile: Window, summaries: Summaries) -> Image:
         cells, side, (types, keys) = self.circle.cells(tile), self.circle.side, self._keys(reader, year)
         around = self.circle.around(cells)
-        # The kernel finds how many land types there are from the keys.
-        types = types[: keys.max() // BINS + 1]
         found = np.concatenate([_entries(theirs, summary, around, types) for theirs, summary in summaries], axis=1)
         found = found[:, np.argsort(found[0], kind="stable")]
         edges = np.arange(around.height)[:, None] * around.width + np.arange(around.width + 1)
         corner = tile.row - around.row * side, tile.col - around.col * side
         starts, entries = np.searchsorted(found[0], edges), np.ascontiguousarray(found[1:].T)
-        return neighbour_percentiles(keys, corner, side, self.circle.reach(cells), starts, entries, _FEWEST_PIXELS)
+        reach = self.circle.reach(cells)
+        return neighbour_percentiles(keys, len(types), corner, side, reach, starts, entries, _FEWEST_PIXELS)
 
 
 def _entries(cells: Window, summary: Summary, around: Window, types: Image) -> NDArray[np.int32]:

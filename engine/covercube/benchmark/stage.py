@@ -1,13 +1,7 @@
-"""The benchmark stage."""
+"""The benchmark stage. What reads pixels is imported only when there is such work."""
 
 from typing import Any
 
-import shapely
-
-from covercube.benchmark.circle import Circle
-from covercube.benchmark.footprint import Footprint
-from covercube.benchmark.layers import layout
-from covercube.benchmark.plan import Plan
 from covercube.benchmark.ratings import Rated, read_ratings
 from covercube.benchmark.section import Benchmark
 from covercube.benchmark.study import Study
@@ -22,31 +16,29 @@ from covercube.store import Published
 
 def run(job: Job, section: Benchmark) -> Outcome:
     """Rank each year's change in cover against what the weather and the land predict."""
-    cube = job.open("cube")
-    earlier = None if job.overwrite else job.find("benchmark")
-    study = Study.of(cube, section, earlier.notes["train"] if earlier else None)
+    cube, folder = job.open("cube"), job.output / "models" / "benchmark"
+    store = None if job.overwrite else job.find("benchmark")
+    study = Study.of(cube, section, store.notes["train"] if store else None)
     zones = _zones(job, cube)
     rated = _ratings(job, study, zones)
-    draft = job.draft("benchmark", layout(cube, study))
-    model = _model(job, cube, study, zones, earlier)
-    Plan(cube, study, model, draft, job.output / ".work" / "benchmark").build(job.runner)
-    store = job.publish(draft, {"model": model.id, "train": model.description["train"], "zones": _digest(zones)})
-    return Summary(store, study, model, zones, rated).write(job, draft.computed)
+    notes, computed = {"inputs": _inputs(cube, study), "zones": None if zones is None else outlines(zones)}, 0
+    if store is None or store.revising or not notes.items() <= store.notes.items():
+        from covercube.benchmark.layers import layout
+        from covercube.benchmark.plan import Plan
+        from covercube.benchmark.training import kept_or_trained
+
+        draft = job.draft("benchmark", layout(cube, study))
+        model = kept_or_trained(job, cube, study, zones, folder, store)
+        Plan(cube, study, model, draft, job.output / ".work" / "benchmark").build(job.runner)
+        store = job.publish(draft, notes | {"model": model.id, "train": model.description["train"]})
+        computed = draft.computed
+    return Summary(store, study, ModelFile(folder, store.notes["model"]), zones, rated).write(job, computed)
 
 
-def _model(job: Job, cube: Published, study: Study, zones: Any, earlier: Published | None) -> ModelFile:
-    """The model of the first run, which later ones keep."""
-    folder = job.output / "models" / "benchmark"
-    inputs = fingerprint(study.definition, cube.token(study.arrays))
-    model = ModelFile(folder, earlier.notes["model"]) if earlier else ModelFile.find(folder)
-    if model is None or not (earlier or (model.description["inputs"] == inputs and not job.overwrite)):
-        from covercube.benchmark.training import train
-
-        return train(cube, study, zones, job.runner, folder, inputs)
-    if study.radius and not (earlier and earlier.notes["zones"] == _digest(zones)):
-        outline = shapely.from_wkb(model.description["footprint"])
-        Footprint(Circle.of(study.grid, study.radius), outline).check(zones)
-    return model
+def _inputs(cube: Published, study: Study) -> str:
+    """All that the store depends on, besides its model."""
+    place = cube.grid.to_json(), cube.layout.definition, cube.periods
+    return fingerprint(study.definition, study.scored, study.section.mean_years, cube.token(study.arrays), place)
 
 
 def _zones(job: Job, cube: Published) -> Any:
@@ -56,10 +48,6 @@ def _zones(job: Job, cube: Published) -> Any:
     if not zones.intersects(cube.grid.geobox.extent.geom).any():
         raise InputError(f"zones.path: no polygon of {job.zones.path} lies in the cube. Check its CRS, and `area`.")
     return zones
-
-
-def _digest(zones: Any) -> str | None:
-    return None if zones is None else outlines(zones)
 
 
 def _ratings(job: Job, study: Study, zones: Any) -> Rated | None:

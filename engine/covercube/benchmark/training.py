@@ -3,20 +3,37 @@
 from typing import Any
 
 import numpy as np
+import shapely
+from threadpoolctl import threadpool_limits
 
 from covercube.benchmark.circle import Circle
 from covercube.benchmark.footprint import Footprint, check_grid
 from covercube.benchmark.model import Model
 from covercube.benchmark.samples import Samples, draw_samples
 from covercube.benchmark.study import Study
+from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.core.location import Location
+from covercube.job import Job
 from covercube.learn.files import ModelFile
 from covercube.runner import Runner
 from covercube.store import Published
 
 
-def train(cube: Published, study: Study, zones: Any, runner: Runner, folder: Location, inputs: str) -> ModelFile:
+def kept_or_trained(
+    job: Job, cube: Published, study: Study, zones: Any, folder: Location, earlier: Published | None
+) -> ModelFile:
+    """The model of the first run, which later ones keep."""
+    inputs = fingerprint(study.definition, cube.token(study.arrays))
+    model = ModelFile(folder, earlier.notes["model"]) if earlier else ModelFile.find(folder)
+    if model is None or not (earlier or (model.description["inputs"] == inputs and not job.overwrite)):
+        return _train(cube, study, zones, job.runner, folder, inputs)
+    if study.radius:
+        Footprint(Circle.of(study.grid, study.radius), shapely.from_wkb(model.description["footprint"])).check(zones)
+    return model
+
+
+def _train(cube: Published, study: Study, zones: Any, runner: Runner, folder: Location, inputs: str) -> ModelFile:
     """`inputs` is kept with the model, so that a run which is interrupted later need not fit it again."""
     circle = Circle.of(study.grid, study.radius)
     if study.radius:
@@ -50,7 +67,8 @@ def _fit(study: Study, samples: Samples, area: float, threads: int | None) -> tu
         return fit_paper(study, samples, threads or -1)
     from covercube.benchmark.conditional import fit_conditional
 
-    return fit_conditional(study, samples, area, threads)
+    with threadpool_limits(1, "blas"):  # its matrices are too small to share out, and idle threads spin
+        return fit_conditional(study, samples, area, threads)
 
 
 def _limits(study: Study, samples: Samples) -> list[float]:

@@ -28,7 +28,7 @@ def pixel_hectares(grid: Grid, window: Window) -> Floats:
     areas = _measure(grid, rows[:, None], cols) / _HECTARE
     if np.ptp(areas, axis=1).max() < 1e-7 * areas.max():
         return np.asarray(down @ areas[:, :1], np.float64)
-    return np.asarray(down @ areas @ across.T, np.float64)
+    return np.asarray(np.einsum("yk,kx->yx", down @ areas, across.T.copy()), np.float64)  # BLAS would start threads
 
 
 def pixel_metres(grid: Grid) -> float:

@@ -43,6 +43,7 @@ def _place(value: float, low: float, high: float, entries: int) -> tuple[int, fl
 @kernel
 def neighbour_percentiles(
     keys: NDArray[np.int32],
+    kinds: int,
     corner: tuple[int, int],
     side: int,
     reach: NDArray[np.int64],
@@ -52,13 +53,14 @@ def neighbour_percentiles(
 ) -> NDArray[np.float32]:
     """Each pixel's percentile, 0 to 100, among the pixels of its kind in a circle of cells. Ties count half.
 
-    keys is (y, x): kind * BINS + bin, or -1 for none. Its first pixel lies at `corner` in a lattice of cells of
-    `side` pixels, which holds every circle. reach is (row of its cells, row of the circle): how many cells it extends to
-    each side. entries[starts[row, col] : starts[row, col + 1]] holds a cell's (key, count) pairs. A pixel with
-    fewer than `fewest` neighbours gets NaN. The circle slides along each row, so only its edge is visited.
+    keys is (y, x): kind * BINS + bin, with kind under `kinds`, or -1 for none. Its first pixel lies at `corner` in a
+    lattice of cells of `side` pixels, which holds every circle. reach is (row of its cells, row of the circle): how
+    many cells it extends to each side. entries[starts[row, col] : starts[row, col + 1]] holds a cell's (key, count)
+    pairs. A pixel with fewer than `fewest` neighbours gets NaN. The circle slides along each row, so only its edge
+    is visited.
     """
     found = np.full(keys.shape, np.nan, np.float32)
-    kinds, above = max(keys.max(), 0) // BINS + 1, reach.shape[1] // 2
+    above = reach.shape[1] // 2
     (top, left), (height, width) = corner, keys.shape
     for row in range(top // side, (top + height - 1) // side + 1):
         bins, groups = np.zeros(kinds * BINS, np.int64), np.zeros(kinds * BINS // _GROUP, np.int64)

@@ -83,7 +83,8 @@ def _keep_if_better(
         for pixel in range(len(best)):
             left = cover[year, pixel] - slope[pixel] * rain[year, pixel]
             residuals[year, pixel] = left if correlation[pixel] > best[pixel] else residuals[year, pixel]
-    best[:] = np.maximum(best, correlation)
+    for pixel in range(len(best)):
+        best[pixel] = max(best[pixel], correlation[pixel])
 
 
 @kernel

@@ -26,9 +26,8 @@ class Accuracy:
     """Scores from 0 to 1 of a confusion matrix whose rows are the map's classes. An undefined one is NaN."""
 
     def __init__(self, counts: ArrayLike) -> None:
-        self._shares = np.nan_to_num(ratio(counts, np.sum(np.asarray(counts))))
-        self._right = np.diagonal(self._shares)
-        self._mapped, self._true = self._shares.sum(1), self._shares.sum(0)
+        matrix = np.asarray(counts, np.float64)
+        self._right, self._mapped, self._true = np.diagonal(matrix), matrix.sum(1), matrix.sum(0)
 
     @property
     def overall(self) -> float:
@@ -55,7 +54,7 @@ class Accuracy:
 
     @property
     def kappa(self) -> float:
-        chance = self._mapped @ self._true
+        chance = self._of_all(self._of_all(self._mapped @ self._true))
         return float(ratio(self.overall - chance, 1 - chance))
 
     @property
@@ -71,8 +70,8 @@ class Accuracy:
     def scores(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in ("overall", "kappa", "weighted_f1", "quantity", "allocation")}
 
-    def _of_all(self, share: float) -> float:
-        return float(ratio(share, self._shares.sum()))
+    def _of_all(self, count: float) -> float:
+        return float(ratio(count, self._true.sum()))
 
 
 @dataclass(frozen=True)

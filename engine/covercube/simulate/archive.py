@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from affine import Affine
 from pyproj import Transformer
 
 from covercube.core.errors import InputError
+from covercube.core.grid import Grid
 from covercube.simulate.climate import months
 from covercube.simulate.files import write_bytes, write_geotiff, write_json
 from covercube.simulate.land import VEGETATION
@@ -23,6 +25,7 @@ from covercube.simulate.landscape import Landscape, Season
 from covercube.simulate.noise import stream
 
 _PLOTS = 200
+_MAP_PIXELS = 3  # along the side of a pixel of the vegetation map, which shows the middle one
 
 
 def write(
@@ -120,9 +123,11 @@ def _write_paddocks(root: Path, landscape: Landscape) -> None:
 
 
 def _write_labels(root: Path, landscape: Landscape) -> None:
-    """The vegetation before any clearing, as a map and at survey plots."""
+    """The vegetation before any clearing: true at survey plots, and as a map that is coarser than the scenes."""
     vegetation, grid = landscape.land.vegetation(landscape.land.trees), landscape.grid
-    write_geotiff(root / "vegetation.tif", vegetation, grid, nodata=0)
+    mapped = np.pad(vegetation, (0, 1), "edge")[1::_MAP_PIXELS, 1::_MAP_PIXELS]
+    coarse = Grid(grid.crs, grid.transform @ Affine.scale(_MAP_PIXELS), (len(mapped), len(mapped.T)))
+    write_geotiff(root / "vegetation.tif", mapped, coarse, nodata=0)
     rows, cols = stream(landscape.seed, "plots").integers(0, grid.shape, (_PLOTS, 2)).T
     to_degrees = Transformer.from_crs(grid.crs, 4326, always_xy=True)
     lon, lat = to_degrees.transform(*(grid.transform @ (cols + 0.5, rows + 0.5)))

@@ -1,7 +1,11 @@
 """Seeded randomness, drawn so that nothing depends on what else was drawn."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from covercube.core.digest import fingerprint
 
@@ -16,10 +20,12 @@ def stream(seed: int, *purpose: object) -> np.random.Generator:
 def smooth(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> Image:
     """A Gaussian field with mean 0 and variance 1, whose features are a few times `scale` pixels across."""
     rows, cols = (_basis(length, scale) for length in shape)
-    return rows @ rng.standard_normal((rows.shape[1], cols.shape[1]), np.float32) @ cols.T
+    return np.asarray(rows @ (cols @ rng.standard_normal((rows.shape[1], cols.shape[1]), np.float32).T).T)
 
 
-def _basis(length: int, scale: float) -> Image:
+@lru_cache(maxsize=32)
+def _basis(length: int, scale: float) -> Any:
+    """Sparse, so that a field costs in proportion to its area."""
     distance = np.arange(length)[:, None] / scale - np.arange(-2, length / scale + 2)
     weights = np.where(abs(distance) < 4, np.exp(-0.5 * distance**2), 0)
-    return np.asarray(weights / np.linalg.norm(weights, axis=1, keepdims=True), np.float32)
+    return csr_array(weights / np.linalg.norm(weights, axis=1, keepdims=True), dtype=np.float32)
