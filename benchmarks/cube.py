@@ -2,7 +2,6 @@
 
 import shutil
 import time
-import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,17 +16,10 @@ import rasterio
 import xarray as xr
 from odc.algo import geomedian_with_mads
 
-import covercube
 from benchmarks.measure import SCRATCH, Cost, command, measure, table
-from benchmarks.workload import ALBERS, BANDS, recipe, saved, scenes
+from benchmarks.workload import ALBERS, BANDS, THREADS, composite, recipe, saved, scenes
 
-THREADS = 2
 SCALE, OFFSET = 2.75e-5, -0.2
-
-
-def ours(catalog: Path, reduce: str, **changes: object) -> xr.Dataset:
-    output = SCRATCH / "cubes" / uuid.uuid4().hex
-    return covercube.cube(recipe(catalog, reduce, output=str(output), **changes), workers=THREADS).store.dataset()
 
 
 def load(catalog: Path, like: xr.Dataset, chunks: dict[str, int]) -> tuple[xr.Dataset, xr.DataArray]:
@@ -60,7 +52,7 @@ def hand_tuned(catalog: Path, like: xr.Dataset) -> None:
 
 
 def odc_geomedian(catalog: Path, like: xr.Dataset) -> None:
-    bands, clear = load(catalog, like, {"time": 12, "x": 1024, "y": 1024})
+    bands, clear = load(catalog, like, {"x": 1024, "y": 1024})
     masked = bands.where(clear, 0)
     options = {
         "compute_mads": False,
@@ -102,7 +94,7 @@ def agreement(cube: xr.Dataset, tolerance: float) -> float:
 def compare(
     catalog: Path, reduce: str, peers: dict[str, object], tolerance: float, least: float, **changes: object
 ) -> list[dict]:
-    cost = measure(partial(ours, catalog, reduce, **changes), repeats=3)
+    cost = measure(partial(composite, catalog, reduce, **changes), repeats=3)
     rows = [{"": "covercube", **cost.columns()}]
     for name, peer in peers.items():
         theirs: Cost = measure(partial(peer, catalog, cost.result), repeats=1 if peer is usual else 2)

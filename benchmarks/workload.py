@@ -1,16 +1,20 @@
 """Simulated Landsat Collection 2 scenes for the cube benchmarks, and the recipe that composites them."""
 
 import json
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 from scipy.ndimage import zoom
 
+import covercube
 from benchmarks.measure import SCRATCH
 from covercube.simulate import Ground, write_catalog, write_scene
 
+THREADS = 2
 BANDS = {"blue": "blue", "green": "green", "red": "red", "nir": "nir08", "swir1": "swir16", "swir2": "swir22"}
 ALBERS = {"crs": "EPSG:3577", "resolution": 30}
 
@@ -39,6 +43,14 @@ def recipe(catalog: Path | str, reduce: str = "median", **changes: object) -> di
         "layers": {"sr": {"from": "landsat", "reduce": reduce}},
         **changes,
     }
+
+
+def composite(
+    catalog: Path | str, reduce: str = "median", scheduler: str | None = None, **changes: object
+) -> xr.Dataset:
+    """A new cube each time."""
+    settings = recipe(catalog, reduce, output=str(SCRATCH / "cubes" / uuid.uuid4().hex), **changes)
+    return covercube.cube(settings, workers=THREADS, scheduler=scheduler).store.dataset()
 
 
 def saved(recipe: dict[str, object]) -> Path:

@@ -1,6 +1,7 @@
 """An area of interest, as a recipe gives it."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -61,20 +62,39 @@ class Area(Settings):
 
         from covercube.core.projection import project
 
-        if self.path:
-            features = read_vectors(self.path, crs=self.crs, layer=self.layer)
-            shape, own = features.union_all(), features.crs.to_wkt()
-        else:
-            shape, own = shapely.box(*(self.bounds or ())), self.crs or "EPSG:4326"
-        if self.buffer_km:
-            centre = project(shape.centroid, own, "EPSG:4326")
-            local = f"+proj=aeqd +lat_0={centre.y} +lon_0={centre.x} +datum=WGS84"
-            metres = 1000 * self.buffer_km
-            outline = shapely.union_all(shapely.get_parts(project(shape, own, local).simplify(metres / 200)))
-            shape, own = outline.buffer(metres * 1.01), local  # so that chords and simplifying cut nothing off
+        shape, own = self._outline
         if shape.area == 0:
             raise InputError(f"{key}: {self.path} holds only points or lines. Add `buffer_km`, or give polygons.")
-        projected = project(shape, own, crs)
-        if not all(abs(edge) < 1e12 for edge in projected.bounds):
-            raise InputError(f"{key} cannot be drawn in the grid's CRS. Check its coordinates, and `grid.crs`.")
-        return projected if projected.is_valid else shapely.make_valid(projected, method="structure")
+        if crs not in self._drawn:
+            drawn = project(shape, own, crs)
+            if not all(abs(edge) < 1e12 for edge in drawn.bounds):
+                raise InputError(f"{key} cannot be drawn in the grid's CRS. Check its coordinates, and `grid.crs`.")
+            valid = drawn is shape or drawn.is_valid
+            self._drawn[crs] = drawn if valid else shapely.make_valid(drawn, method="structure")
+        return self._drawn[crs]
+
+    @cached_property
+    def _drawn(self) -> dict[str, Any]:
+        """A catchment's outline takes seconds to read and to project."""
+        return {}
+
+    @cached_property
+    def _outline(self) -> tuple[Any, str]:
+        """The buffered shape, and the CRS that it is in."""
+        import shapely
+
+        from covercube.core.projection import project
+
+        if self.path:
+            features = read_vectors(self.path, crs=self.crs, layer=self.layer)
+            shape = features.union_all() if len(features) > 1 else features.geometry.iloc[0]
+            own = features.crs.to_wkt()
+        else:
+            shape, own = shapely.box(*(self.bounds or ())), self.crs or "EPSG:4326"
+        if not self.buffer_km:
+            return shape, own
+        centre = project(shape.centroid, own, "EPSG:4326")
+        local = f"+proj=aeqd +lat_0={centre.y} +lon_0={centre.x} +datum=WGS84"
+        metres = 1000 * self.buffer_km
+        outline = shapely.union_all(shapely.get_parts(project(shape, own, local).simplify(metres / 200)))
+        return outline.buffer(metres * 1.01), local  # so that chords and simplifying cut nothing off

@@ -15,7 +15,7 @@ FIRST_WAIT = 0.5
 
 def retried(call: Callable[[], T], passing: Callable[[Exception], bool] = lambda _: True) -> T:
     """`passing` says whether an error is worth another attempt. A missing file never is."""
-    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+    from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
     def worthwhile(error: BaseException) -> bool:
         lasting = CovercubeError | FileNotFoundError | FileExistsError | ImportError | MemoryError
@@ -24,7 +24,7 @@ def retried(call: Callable[[], T], passing: Callable[[Exception], bool] = lambda
     return Retrying(
         retry=retry_if_exception(worthwhile),
         stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_exponential_jitter(FIRST_WAIT, jitter=FIRST_WAIT),
+        wait=wait_exponential(FIRST_WAIT) + wait_random(0, FIRST_WAIT),
         before_sleep=lambda _: meter.count("retries"),
         reraise=True,
     )(call)

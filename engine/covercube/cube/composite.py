@@ -31,10 +31,7 @@ Read = tuple[Scene, Mapping[str, Patch]]
 
 @dataclass(frozen=True)
 class Composite:
-    """With `zoom`, scenes are reduced on a grid that many times finer, which is then averaged down.
-
-    `density` is how many of the sources' cells lie under one pixel of that finer grid.
-    """
+    """With `zoom`, scenes are reduced on a grid that many times finer, which is then averaged down."""
 
     grid: Grid
     sources: Mapping[str, Source]
@@ -42,7 +39,6 @@ class Composite:
     scenes: Sequence[Scene]
     period: Period | None
     zoom: int = 1
-    density: float = 1.0
 
     def __call__(self, window: Window, wanted: NDArray[np.bool_]) -> Images:
         return coarsened(self._on_fine_grid, self.products, self.zoom, window, wanted)
@@ -58,7 +54,7 @@ class Composite:
         """What the observations of each time take in memory, in order of time."""
         stored, costs = self._stored, defaultdict[datetime, float](float)
         for scene in self.scenes:
-            size = 1 + self.density * sum(scene.assets[band].itemsize for band in stored[scene.source])
+            size = 1 + sum(scene.assets[band].itemsize for band in stored[scene.source])
             for observation in scene.observations:
                 costs[observation.start] += size
         return dict(sorted(costs.items()))

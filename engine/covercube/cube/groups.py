@@ -120,10 +120,7 @@ class Group:
             for step, tile, inputs, composite in self._composites(
                 self.ground.grid, self.ground.tiles, self.reach, draft
             ):
-                density = max(1.0, self._fineness / self._zoom) ** 2
-                yield self._piece(
-                    step, tile, inputs, replace(composite, zoom=self._zoom, density=density), composite.products
-                )
+                yield self._piece(step, tile, inputs, replace(composite, zoom=self._zoom), composite.products)
             return
         own = staged.layout.grid
         col, row = (round(value) for value in (~own.transform @ (self._lattice or own).transform) @ (0, 0))

@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 from numpy.typing import NDArray
 
+from covercube.core import spares
 from covercube.core.errors import InputError
 from covercube.core.periods import Period
 from covercube.cube.products import AMOUNTS, Product
@@ -35,7 +36,8 @@ class Reducer:
         self._product, self._period = product, period
         running, self._sign = product.reduce in RUNNING, {"min": -1.0, "max": 1.0}.get(product.reduce)
         start = -np.inf if self._sign else 0 if running else np.nan
-        self._values = np.full((len(product.variables), pixels), start, np.float64 if running else np.float32)
+        self._values = spares.empty((len(product.variables), pixels), np.float64 if running else np.float32)
+        self._values.fill(start)
         self._count = np.zeros(pixels, np.uint32)
         timed = product.reduce in AMOUNTS or product.layer.min_coverage is not None
         self._observed = np.zeros(pixels) if timed else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from covercube.core import spares
 from covercube.core.digest import fingerprint
 from covercube.core.errors import ReadError, redact
 from covercube.cube.derived import Derived
@@ -10,6 +11,7 @@ from covercube.cube.plan import WORK, Plan, make_plan, staging_draft, without_un
 from covercube.cube.section import Cube
 from covercube.cube.survey import shortfall
 from covercube.job import Job, Outcome
+from covercube.sources import cogs
 from covercube.sources.blocks import shelf
 from covercube.store import Draft, Piece, Published
 
@@ -55,7 +57,9 @@ def _composite(job: Job, plan: Plan, draft: Draft) -> ReadError | None:
     except ReadError as error:
         return error
     finally:
+        cogs.forget()
         shelf.clear()
+        spares.clear()
     return None
 
 

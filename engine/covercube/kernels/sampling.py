@@ -86,30 +86,16 @@ def bilinear(
 
 
 @kernel
-def decode(
-    stored: NDArray[Any],
-    cells: NDArray[np.int32] | None,
-    clear: NDArray[np.bool_],
-    first: int,
-    packing: NDArray[np.float32],
-    out: Floats,
-) -> None:
-    """Write physical values for the output pixels from `first` on into `out` (observation, pixel).
+def decode(stored: NDArray[Any], clear: NDArray[np.bool_], first: int, packing: Floats, out: Floats) -> None:
+    """Write physical values for the pixels from `first` on into `out`. All three are (observation, pixel).
 
-    `stored` is (observation, cell) and `clear` is (observation, pixel). `cells` gives each pixel's cell,
-    or is None if they are the same. `packing` is scale, offset, the lowest and highest valid stored
-    values, and one stored value that marks a gap. Whatever is not clear and valid becomes NaN.
+    `packing` is scale, offset, the lowest and highest valid stored values, and one stored value that marks
+    a gap. Whatever is not clear and valid becomes NaN.
     """
     scale, offset, low, high, gap = packing
-    last, gathered = first + out.shape[1], np.empty(out.shape[1], stored.dtype)
+    last = first + out.shape[1]
     for observation in range(out.shape[0]):
-        row, seen, line = stored[observation], clear[observation, first:last], out[observation]
-        if cells is None:
-            values = row[first:last]
-        else:
-            values, places = gathered, cells[first:last]
-            for pixel in range(len(line)):
-                values[pixel] = row[np.uint32(places[pixel])]
+        values, seen, line = stored[observation, first:last], clear[observation, first:last], out[observation]
         for pixel in range(len(line)):
             value = np.float32(values[pixel])
             valid = seen[pixel] & (value >= low) & (value <= high) & (value != gap)
@@ -117,14 +103,12 @@ def decode(
 
 
 @kernel
-def gather(flags: NDArray[np.bool_], cells: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """(observation, cell) to (observation, pixel)."""
-    out = np.empty((flags.shape[0], len(cells)), np.bool_)
-    for observation in range(flags.shape[0]):
-        row, line = flags[observation], out[observation]
+def gather(values: NDArray[Any], cells: NDArray[np.int32], out: NDArray[Any]) -> None:
+    """`values` (observation, cell) to `out` (observation, pixel)."""
+    for observation in range(values.shape[0]):
+        row, line = values[observation], out[observation]
         for pixel in range(len(cells)):
             line[pixel] = row[np.uint32(cells[pixel])]
-    return out
 
 
 @kernel

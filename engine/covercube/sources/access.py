@@ -108,11 +108,15 @@ def gdal_options(href: str, access: Access) -> dict[str, str]:
         options["AWS_NO_SIGN_REQUEST"] = "YES" if access.anonymous else "NO"
         options["AWS_REQUEST_PAYER"] = "requester" if access.requester_pays else ""
         options |= {"AWS_REGION": access.region} if access.region else {}
-        if endpoint := access.endpoint or os.environ.get("AWS_ENDPOINT_URL"):
+        if endpoint := s3_endpoint(access):
             url = urlsplit(endpoint)
             secure = "YES" if url.scheme == "https" else "NO"
             options |= {"AWS_S3_ENDPOINT": url.netloc, "AWS_HTTPS": secure, "AWS_VIRTUAL_HOSTING": "FALSE"}
     return options
+
+
+def s3_endpoint(access: Access) -> str | None:
+    return access.endpoint or os.environ.get("AWS_ENDPOINT_URL")
 
 
 def s3_keys(access: Access) -> dict[str, str]:

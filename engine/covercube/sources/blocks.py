@@ -7,21 +7,22 @@ ones. Without the shelf, they would fetch and decode about 1.7 times the bytes t
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import nullcontext
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from covercube.core import spares
 from covercube.core.grid import Window
 from covercube.kernels.sampling import blocks_in_use
 from covercube.sources.placing import Placement, copies
 from covercube.sources.rasters import Raster
 
 Flags = NDArray[np.bool_]
+Block = Future[NDArray[Any]]
 
 SHELF_BYTES = 400e6
 
@@ -30,28 +31,26 @@ class Shelf:
     """Decoded blocks that another tile may want. Those that have been wanted already are dropped first."""
 
     def __init__(self) -> None:
-        self._blocks: OrderedDict[Hashable, NDArray[Any]] = OrderedDict()
-        self._turns: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+        self._blocks: OrderedDict[Hashable, tuple[Block, int]] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def turn(self, file: Hashable) -> Any:
-        """A lock, so that of two neighbours that want a block at once, one waits for the other's."""
-        with self._lock:
-            return self._turns.setdefault(file, threading.RLock())
-
-    def take(self, key: Hashable) -> NDArray[Any] | None:
+    def claim(self, key: Hashable, size: int) -> tuple[Block, bool]:
+        """The block, and whether the caller is the first to want it, and so must supply it or `withdraw` it."""
         with self._lock:
             if key in self._blocks:
                 self._blocks.move_to_end(key, last=False)
-            return self._blocks.get(key)
+                return self._blocks[key][0], False
+            self._bytes += size
+            while self._bytes > SHELF_BYTES and self._blocks:
+                self._bytes -= self._blocks.popitem(last=False)[1][1]
+            self._blocks[key] = (block := Block()), size
+            return block, True
 
-    def put(self, key: Hashable, block: NDArray[Any]) -> None:
+    def withdraw(self, key: Hashable, block: Block, error: BaseException) -> None:
         with self._lock:
-            self._bytes += 0 if key in self._blocks else block.nbytes
-            self._blocks[key] = block
-            while self._bytes > SHELF_BYTES:
-                self._bytes -= self._blocks.popitem(last=False)[1].nbytes
+            self._bytes -= self._blocks.pop(key, (block, 0))[1]
+        block.set_exception(error)
 
     def clear(self) -> None:
         with self._lock:
@@ -101,16 +100,15 @@ def read_window(
     raster: Raster, file: Hashable, planes: list[int], window: Window, wanted: Wanted | None
 ) -> tuple[NDArray[Any], Flags | None]:
     """Stored values (plane, y, x), and which cells the file holds if not all. Only `wanted` blocks are filled."""
-    stored = np.empty((len(planes), *window.shape), raster.dtype(planes[0]))
+    stored = spares.empty((len(planes), *window.shape), raster.dtype(planes[0]))
     held = np.zeros(window.shape, np.bool_)
     for copy in copies(raster.lattice):
         if not (part := window & copy).size:
             continue
         if wanted is None:
-            raster.read(planes, part.shift(0, -copy.col), stored[part.inside(window)])
+            raster.read(planes, {part.shift(0, -copy.col): stored[part.inside(window)]})
         else:
-            with shelf.turn(file) if wanted.shared.any() else nullcontext():
-                _read_blocks(raster, (file, *planes), planes, window, wanted, stored)
+            _read_blocks(raster, (file, *planes), planes, window, wanted, stored)
         valid = raster.valid(planes, part.shift(0, -copy.col))
         if valid is None and part == window:
             return stored, None
@@ -121,25 +119,43 @@ def read_window(
 def _read_blocks(
     raster: Raster, key: Hashable, planes: list[int], window: Window, wanted: Wanted, stored: NDArray[Any]
 ) -> None:
-    whole, missing, to_shelve = Window(0, 0, *raster.lattice.shape), wanted.used.copy(), []
+    """A tile supplies its own share of the edge before it waits for its neighbours', so none waits in a circle."""
+    whole, depth = Window(0, 0, *raster.lattice.shape), len(planes) * stored.itemsize
+    missing, own, borrowed = wanted.used.copy(), dict[Window, Block](), dict[Window, Block]()
     for row, col in np.argwhere(wanted.shared).tolist():
-        block = wanted.window(Window(row, col, 1, 1)) & whole
-        if (values := shelf.take((key, block))) is not None:
-            stored[(block & window).inside(window)] = values[(block & window).inside(block)]
-            missing[row, col] = False
-        elif block.size:
-            to_shelve.append(block)
-    for part in (wanted.window(blocks) & whole for blocks in _join(missing)):
-        if part.size:
-            inside = part & window
-            values = (
-                stored[part.inside(window)] if inside == part else np.empty((len(planes), *part.shape), stored.dtype)
-            )
-            raster.read(planes, part, values)
-            if inside != part:
-                stored[inside.inside(window)] = values[inside.inside(part)]
-            for block in (block for block in to_shelve if block & part == block):
-                shelf.put((key, block), values[block.inside(part)].copy())
+        if (cell := wanted.window(Window(row, col, 1, 1)) & whole).size:
+            block, missing[row, col] = shelf.claim((key, cell), depth * cell.size)
+            (own if missing[row, col] else borrowed)[cell] = block
+    try:
+        parts = {
+            part: stored[part.inside(window)] if part & window == part else _like(stored, part)
+            for part in (wanted.window(blocks) & whole for blocks in _join(missing))
+            if part.size
+        }
+        raster.read(planes, parts)
+        for part, values in parts.items():
+            if part & window != part:
+                _copy(values, part, stored, window)
+            for cell in [cell for cell in own if cell & part == cell]:
+                own[cell].set_result(_copy(values, part, _like(stored, cell), cell))
+                del own[cell]
+    except BaseException as error:
+        for cell, block in own.items():
+            shelf.withdraw((key, cell), block, error)
+        raise
+    for cell, block in borrowed.items():
+        _copy(block.result(), cell, stored, window)
+
+
+def _like(stored: NDArray[Any], window: Window) -> NDArray[Any]:
+    return spares.empty((len(stored), *window.shape), stored.dtype)
+
+
+def _copy(values: NDArray[Any], held: Window, out: NDArray[Any], wanted: Window) -> NDArray[Any]:
+    """The cells that the two windows share."""
+    both = held & wanted
+    out[both.inside(wanted)] = values[both.inside(held)]
+    return out
 
 
 def _join(used: Flags) -> Iterator[Window]:

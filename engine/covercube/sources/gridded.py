@@ -5,7 +5,7 @@ import gc
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -123,7 +123,11 @@ class GridVariable:
         unsigned = self.dtype(0).kind != self._array.dtype.kind
         return tuple(float(value) for mark in marks for value in (mark.astype(self.dtype(0)) if unsigned else mark))
 
-    def read(self, planes: Sequence[int], window: Window, out: NDArray[Any]) -> None:
+    def read(self, planes: Sequence[int], parts: Mapping[Window, NDArray[Any]]) -> None:
+        for window, out in parts.items():
+            self._read(planes, window, out)
+
+    def _read(self, planes: Sequence[int], window: Window, out: NDArray[Any]) -> None:
         _, rows, cols = window.inside(Window(0, 0, *self.lattice.shape))
         index: dict[str, Any] = {self._y: rows, self._x: cols}
         if self._time:

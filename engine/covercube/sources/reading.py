@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import call
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from covercube.core import spares
 from covercube.core.errors import InputError
 from covercube.core.location import is_local
 from covercube.core.threads import shared_pool
@@ -17,8 +18,9 @@ from covercube.kernels import sampling
 from covercube.sources.access import patiently
 from covercube.sources.blocks import Wanted, read_window
 from covercube.sources.masks import clear_cells
+from covercube.sources.opening import open_asset
 from covercube.sources.placing import Placement, Placer, copies
-from covercube.sources.rasters import Raster, open_asset
+from covercube.sources.rasters import Raster
 from covercube.sources.scene import Asset, Lattice, Scene, mask_key
 from covercube.sources.section import Band, Mask, Source
 
@@ -30,16 +32,15 @@ _LARGEST = 9e36  # NetCDF's default fill and the float minimum that GIS use as n
 
 @dataclass(frozen=True)
 class Patch:
-    """One band of one scene, still in its stored type and on its own lattice; see `sampling.decode`."""
+    """One band of one scene, on the grid but still in its stored type; see `sampling.decode`."""
 
     stored: NDArray[Any]
-    cells: NDArray[np.int32] | None
     clear: Flags
     packing: NDArray[np.float32]
 
     def decode(self, first: int, out: NDArray[np.float32]) -> None:
         """Physical values, or NaN, for the pixels from `first` on, into `out` (observation, pixel)."""
-        sampling.decode(self.stored, self.cells, self.clear, first, self.packing, out)
+        sampling.decode(self.stored, self.clear, first, self.packing, out)
 
 
 def read_scenes(
@@ -78,7 +79,8 @@ class _Reader:
     def __init__(self, scene: Scene, source: Source, placer: Placer, wanted: Flags) -> None:
         self.scene, self._source, self._placer = scene, source, placer
         self.patches: dict[str, Patch] = {}
-        self._clear = np.repeat(wanted.reshape(1, -1), len(scene.observations), axis=0)
+        self._clear = spares.empty((len(scene.observations), wanted.size), np.bool_)
+        self._clear[:] = wanted.reshape(-1)
         self._wanted: dict[tuple[Lattice, tuple[int, int]], Wanted] = {}
         self._held: dict[Lattice, tuple[Flags | None, Flags]] = {}
 
@@ -121,10 +123,10 @@ class _Reader:
         low, high = _stored_range(band.valid, scale, offset)
         marks = {*band.nodata, *raster.nodata(planes[0]), *asset.nodata}
         gap, *others = sorted(mark for mark in marks if abs(mark) < _LARGEST) or [np.nan]
+        stored = _onto(stored, placement)  # now, while the window is in the cache
         for other in others:
-            clear = clear & _onto(stored != other, placement)
-        packing = np.array([scale, offset, low, high, gap], np.float32)
-        patch = Patch(stored.reshape(len(planes), -1), placement.cells, clear, packing)
+            clear = clear & (stored != other)
+        patch = Patch(stored, clear, np.array([scale, offset, low, high, gap], np.float32))
         if band.expect:
             _check_range(patch, band.expect, f"sources.{self.scene.source}.bands.{name}: {asset.href}")
         return patch
@@ -148,10 +150,14 @@ class _Reader:
         return known[1]
 
 
-def _onto(flags: Flags, placement: Placement) -> Flags:
+def _onto(values: NDArray[Any], placement: Placement) -> NDArray[Any]:
     """(observation, y, x) on the source's window to (observation, pixel)."""
-    flags = np.ascontiguousarray(flags).reshape(len(flags), -1)
-    return flags if placement.cells is None else sampling.gather(flags, placement.cells)
+    values = np.ascontiguousarray(values).reshape(len(values), -1)
+    if placement.cells is None:
+        return values
+    placed = spares.empty((len(values), len(placement.cells)), values.dtype)
+    sampling.gather(values, placement.cells, placed)
+    return placed
 
 
 def _packing(band: Band, asset: Asset, own: tuple[float, float]) -> tuple[float, float]:
@@ -175,13 +181,9 @@ def _stored_range(valid: tuple[float, float] | None, scale: float, offset: float
 
 def _check_range(patch: Patch, expect: tuple[float, float], what: str) -> None:
     """Stop if the values look as if they were scaled in another way than the source says."""
-    pixels = np.arange(0, patch.clear.shape[1], 1 + patch.clear.size // 20_000 if patch.clear.shape[1] > 64 else 1)
-    sample = replace(
-        patch,
-        cells=(pixels if patch.cells is None else patch.cells[pixels]).astype(np.int32),
-        clear=np.ascontiguousarray(patch.clear[:, pixels]),
-        packing=np.array([*patch.packing[:2], -_LARGEST, _LARGEST, patch.packing[4]], np.float32),
-    )
+    every = 1 + patch.clear.size // 20_000 if patch.clear.shape[1] > 64 else 1
+    packing = np.array([*patch.packing[:2], -_LARGEST, _LARGEST, patch.packing[4]], np.float32)
+    sample = Patch(patch.stored[:, ::every].copy(), patch.clear[:, ::every].copy(), packing)
     values = np.empty(sample.clear.shape, np.float32)
     sample.decode(0, values)
     values = values[~np.isnan(values)]

@@ -1,0 +1,88 @@
+"""Reading blocks directly must give what GDAL gives, or leave the file to GDAL."""
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from affine import Affine
+from numpy.testing import assert_array_equal
+
+from covercube.core import spares
+from covercube.core.grid import Window
+from covercube.sources import cogs
+from covercube.sources.scene import Asset
+from covercube.sources.section import Source
+from tests.server import Server
+
+SOURCE = Source(files="any")
+PLACE = {"crs": "EPSG:32755", "transform": Affine(30, 0, 500_000, 0, -30, 7_000_000), "height": 70, "width": 101}
+
+
+def write(path, dtype="uint16", mask=False, **options):
+    values = np.random.default_rng(0).uniform(1, 250, (3, 70, 101)).astype(dtype)
+    options = {"tiled": True, "blockxsize": 32, "blockysize": 16, "compress": "deflate", "nodata": 7} | options
+    with rasterio.open(path, "w", "GTiff", count=3, dtype=dtype, **PLACE, **options) as file:
+        file.scales = 0.5, 1, 2
+        file.write(values)
+        if mask:
+            file.write_mask(values[0] > 9)
+    return values
+
+
+@pytest.fixture(params=["disk", "http"])
+def find(request, tmp_path):
+    with Server(tmp_path) as server:
+        folder = tmp_path if request.param == "disk" else server.url
+        yield lambda name: cogs.find(Asset(f"{folder}/{name}"), SOURCE)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"predictor": 2, "interleave": "pixel"},
+        {"predictor": 2, "interleave": "band", "endianness": "big", "dtype": "int16"},
+        {"predictor": 3, "dtype": "float32", "compress": "zstd", "interleave": "pixel"},
+        {"predictor": 2, "dtype": "float32", "interleave": "band"},
+        {"compress": "lzw", "bigtiff": "yes", "dtype": "uint8"},
+    ],
+    ids=str,
+)
+def test_blocks_hold_the_values_that_were_written(tmp_path, find, options):
+    values = write(tmp_path / "é a.tif", **options)
+    cog, whole = find("é a.tif"), Window(0, 0, 70, 101)
+    parts = {part: np.empty((2, *part.shape), values.dtype) for part in (Window(5, 30, 65, 71), Window(0, 0, 1, 1))}
+    cog.read([2, 0], parts)
+    for part, out in parts.items():
+        assert_array_equal(out, values[[2, 0]][part.inside(whole)])
+    assert cog.lattice == ("EPSG:32755", PLACE["transform"], (70, 101))
+    assert (cog.packing(2), cog.nodata(0)) == ((2, 0), (7,))
+
+
+@pytest.mark.parametrize("options", [{"tiled": False}, {"compress": "none"}, {"nbits": 12}, {"mask": True}], ids=str)
+def test_other_layouts_are_left_to_gdal(tmp_path, find, options):
+    write(tmp_path / "a.tif", **options)
+    assert find("a.tif") is None
+
+
+@pytest.mark.parametrize("mask", [False, True])
+def test_a_cloud_optimized_file_is_read_directly_unless_it_has_a_mask(tmp_path, find, mask):
+    write(tmp_path / "plain.tif", mask=mask)
+    rasterio.shutil.copy(tmp_path / "plain.tif", tmp_path / "a.tif", "COG", overview_count=2)
+    assert (find("a.tif") is None) == mask
+
+
+def test_a_window_takes_one_request_once_the_header_is_known(tmp_path):
+    write(tmp_path / "a.tif")
+    with Server(tmp_path) as server:
+        for _ in range(3):
+            cog = cogs.find(Asset(f"{server.url}/a.tif"), SOURCE)
+            cog.read([0], {Window(0, 0, 16, 101): np.empty((1, 16, 101), np.uint16)})
+        assert len(server.requests) == 1 + 3
+
+
+def test_memory_is_not_used_again_while_a_view_of_it_lives():
+    view = spares.empty((512, 512), np.uint8)[1:].reshape(-1)
+    address = view.ctypes.data - 512
+    assert not np.shares_memory(view, spares.empty((512, 512), np.uint8))
+    del view
+    assert spares.empty((500, 500), np.uint8).ctypes.data == address
