@@ -1,6 +1,7 @@
-"""The benchmark stage beside a plain xarray and scikit-learn script, and how its cost grows with area and radius."""
+"""The benchmark stage beside a plain xarray and scikit-learn script, and how its cost grows with the job."""
 
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -14,9 +15,11 @@ import numpy as np
 import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 
+from benchmarks.change import paddocks
 from benchmarks.measure import SCRATCH, Cost, measure, table
 from covercube.benchmark.section import Benchmark
 from covercube.benchmark.stage import run
+from covercube.core.zones import Zones
 from covercube.job import Outcome
 from covercube.runner import Runner
 from covercube.simulate import Landscape
@@ -29,13 +32,22 @@ TRAIN, SCORE = range(1991, 2011), range(2011, 2022)
 STATIC = ("sand", "trees", "land_type")
 SECTION = {"target": "cover", "train": (TRAIN[0], TRAIN[-1]), "predictors": ["rain", *STATIC], "points": POINTS}
 PAPER = {"method": "paper", "forest": {"trees": TREES, "mtry": 4, "select": False}}
+# Pixels, scored years, radius and zones.
+GROWTH = [
+    (SMALL, 11, 5, 0),
+    (SMALL, 110, 5, 0),
+    (SMALL, 11, 5, 500),
+    (SMALL, 11, 5, 5000),
+    *((LARGE, 11, radius, 0) for radius in (0.5, 5, 20)),
+]
 
 
-def cube(shape: tuple[int, int]) -> Path:
-    """A simulated cube of 127 seasons. Cover is stored only for spring, which is all that either side reads."""
-    folder, truth = SCRATCH / f"benchmark-{shape[0]}", Landscape(300, shape, "1990-03", "2021-11", paddock_side=60)
+def cube(shape: tuple[int, int], last: int = SCORE[-1]) -> Path:
+    """A simulated cube of seasons. Cover is stored only for spring, which is all that either side reads."""
+    folder = SCRATCH / f"benchmark-{shape[0]}-{last}"
     if (folder / "cube.zarr/zarr.json").exists():
         return folder
+    truth = Landscape(300, shape, "1990-03", f"{last}-11", paddock_side=60)
     variables = (Variable("cover"), Variable("rain"), *(Variable(name, static=True) for name in STATIC))
     noise = np.random.default_rng(0)  # unmixing a scene errs by about three points
     with Runner() as runner, job_at(folder, runner) as job:
@@ -110,8 +122,8 @@ def script_others(folder: Path) -> xr.Dataset:
     return xr.open_zarr(folder / "others.zarr", consolidated=False)
 
 
-def stage(folder: Path, **settings: Any) -> Outcome:
-    with Runner(workers=THREADS) as runner, job_at(folder, runner, overwrite=True) as job:
+def stage(folder: Path, zones: Zones | None = None, **settings: Any) -> Outcome:
+    with Runner(workers=THREADS) as runner, job_at(folder, runner, zones=zones, overwrite=True) as job:
         return run(job, Benchmark(**SECTION | settings))
 
 
@@ -148,16 +160,15 @@ def against_script(shape: tuple[int, int]) -> list[dict[str, object]]:
     ]
 
 
-def growth() -> list[dict[str, object]]:
-    runs = [(SMALL, 5), *((LARGE, radius) for radius in (0.5, 5, 20))]
-    return [
-        {"pixels": f"{shape[0]} x {shape[1]}", "radius km": radius}
-        | alone(cube(shape), radius_km=radius, land_types="land_type").columns()
-        for shape, radius in runs
-    ]
+def growth(runs: list[tuple[tuple[int, int], int, float, int]]) -> Iterator[dict[str, object]]:
+    for shape, years, radius, zones in runs:
+        folder, grid = cube(shape, TRAIN[-1] + years), Landscape(shape=shape).grid
+        fences = paddocks(folder / "zones.gpkg", grid, zones) if zones else None
+        job = {"pixels": f"{shape[0]} x {shape[1]}", "scored years": years, "radius km": radius, "zones": zones}
+        yield job | alone(folder, zones=fences, radius_km=radius, land_types="land_type").columns()
 
 
 def main() -> None:
     stage(cube(SMALL), radius_km=5, points=2000)  # compiles the kernels
     table(f"The paper's method, {TREES} trees, 11 scored years", [*against_script(SMALL), *against_script(LARGE)])
-    table("The default method, with every benchmark", growth())
+    table("The default method, with every benchmark", growth(GROWTH))

@@ -5,12 +5,16 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import rasterio
+import shapely
 import yaml
 
 import covercube
 from benchmarks.measure import SCRATCH, command, measure, table
+from covercube.core.grid import Grid
+from covercube.core.zones import Zones
 
 YEARS = [2013, 2016, 2019, 2022]
 CODES = [3, 4, 6, 11, 12, 15, 24, 30, 33, 41]
@@ -33,6 +37,15 @@ def repeated(maps: list[Path], times: int) -> list[Path]:
             with rasterio.open(copy, "w", **profile) as file:
                 file.write(np.tile(values, (1, times, 1)))
     return copies
+
+
+def paddocks(path: Path, grid: Grid, count: int) -> Zones:
+    """So many random polygons that fill the grid."""
+    extent = grid.geobox.extent.geom
+    centres = shapely.multipoints(np.random.default_rng(0).uniform(extent.bounds[:2], extent.bounds[2:], (count, 2)))
+    fences = shapely.get_parts(shapely.voronoi_polygons(centres, extend_to=extent)) & extent
+    geopandas.GeoDataFrame(geometry=fences, crs=grid.crs).to_file(path)
+    return Zones(path=str(path))
 
 
 def compare(name: str, maps: list[Path], repeats: int) -> None:
