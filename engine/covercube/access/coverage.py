@@ -15,7 +15,7 @@ from covercube.core.grid import Grid, Window
 from covercube.core.projection import apply, project
 from covercube.core.weights import Geometries, zone_weights, zones_by_tile
 
-LARGEST = 300_000_000
+LARGEST = 200_000_000
 """Pixels in one zone. Its percentiles need a whole period of it in memory."""
 
 _BLOCK = 4096
@@ -31,7 +31,7 @@ class Patch:
 
     zones: NDArray[np.intp]
     windows: tuple[Window, ...]
-    runs: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]
+    runs: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]
 
     @property
     def size(self) -> int:
@@ -64,7 +64,7 @@ class FindPatch:
         owners, starts, lengths, weights = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(owners, kind="stable")
         first = np.searchsorted(owners[order], np.arange(len(self.zones) + 1))
-        return Patch(self.zones, tuple(windows), (first, starts[order], lengths[order], weights[order]))
+        return Patch(self.zones, tuple(windows), (first, starts[order], lengths[order], weights[order].astype("f4")))
 
 
 def plan_patches(zones: Any, grid: Grid) -> list[FindPatch]:

@@ -17,6 +17,8 @@ from covercube.core.grid import Window
 from covercube.core.location import Location
 from covercube.store import Published
 
+_OTHER_FORMATS = (".csv", ".parquet", ".xlsx", ".png", ".jpg", ".gpkg", ".shp", ".zarr", ".zip", ".nc4", ".cog")
+
 
 class Export(Request):
     area: Annotated[Area | None, BeforeValidator(lambda given: typed_numbers(given) or given)] = None
@@ -26,6 +28,8 @@ def write_files(readers: Readers, asked: Export, to: Location, overwrite: bool) 
     """One NetCDF file if `to` ends in .nc, one COG if it ends in .tif, or else a folder of COGs."""
     store = readers.store
     names, steps, window = asked.names(store), asked.steps(store), _window(store, asked.area)
+    if to.url.lower().endswith(_OTHER_FORMATS):
+        raise InputError(f"to: {to} must be a folder, or end in .tif or .nc. `covercube query` writes tables.")
     if to.url.lower().endswith(".nc"):
         from covercube.access.netcdf import write_netcdf
 

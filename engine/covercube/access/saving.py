@@ -13,8 +13,11 @@ from covercube.core.location import Location
 
 
 def check_free(files: Iterable[Location], overwrite: bool) -> None:
-    for file in (file for file in files if not overwrite and file.exists()):
-        raise InputError(f"{file} already exists. Choose another place, or replace it with --overwrite.")
+    for file in files:
+        for parent in (parent for parent in Path(file.url).parents if file.local and parent.is_file()):
+            raise InputError(f"{parent} is a file, not a folder. Choose another place.")
+        if not overwrite and file.exists():
+            raise InputError(f"{file} already exists. Choose another place, or replace it with --overwrite.")
 
 
 @contextmanager
