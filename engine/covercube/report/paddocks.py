@@ -1,0 +1,145 @@
+"""A page for each zone. Pages are made in packs, each of one group's neighbouring zones."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from covercube.access.coverage import in_pixels
+from covercube.core.areas import pixel_metres
+from covercube.core.digest import fingerprint
+from covercube.core.grid import CHUNK, Grid, Window
+from covercube.core.location import Location
+from covercube.core.tables import csv_bytes
+from covercube.report.atlas import Picture, Sheet
+from covercube.report.book import Figures, bound, series_names, take
+from covercube.report.charts import packed
+from covercube.report.history import main_charts, other_charts
+from covercube.report.layers import Layer, layers_of
+from covercube.report.pages import Part, render
+from covercube.report.story import Story
+from covercube.report.subject import Subject
+from covercube.report.views import Site
+
+_PAGES_A_PACK = 50
+_MAPS = ("main", "chance0", "benchmark-quantile", "classes", "forecast", "change-direction", "photo")
+_MAPS_A_PAGE, _MAP_SIDE = 4, 160
+
+
+@dataclass(frozen=True)
+class Paddock:
+    """`outline` is in the cube's pixels. The `id` starts with that of its pack."""
+
+    id: str
+    name: str
+    group: str | None
+    outline: Any
+    story: Story
+
+
+def in_packs(
+    subject: Subject, zones: Any, book: Figures, classes: dict[int, tuple[str, str]]
+) -> dict[str, list[Paddock]]:
+    """Each pack's zones, by its id. An id depends on no other group's zones."""
+    outlines, names = in_pixels(zones.geometry.to_numpy(), subject.cube.grid), zones["zone"].tolist()
+    groups = zones["group"].tolist() if "group" in zones else [None] * len(zones)
+    (left, top, *_), members, packs = shapely.bounds(outlines).T // (2 * CHUNK), defaultdict(list), {}
+    for place in np.lexsort((left, top)):
+        members[groups[place]].append(place)
+    for group, places in members.items():
+        for first in range(0, len(places), _PAGES_A_PACK):
+            some = places[first : first + _PAGES_A_PACK]
+            pack = f"p{fingerprint(group, names[some[0]])[:10]}"
+            packs[pack] = [
+                Paddock(f"{pack}-{n}", names[place], group, outlines[place], Story(subject, take(book, place), classes))
+                for n, place in enumerate(some)
+            ]
+    return packs
+
+
+def ranked(paddocks: Sequence[Paddock]) -> list[Paddock]:
+    """From the most at risk."""
+    return sorted(paddocks, key=lambda paddock: -np.nan_to_num(paddock.story.risk, nan=-np.inf))
+
+
+def site_of(paddocks: Sequence[Paddock], grid: Grid) -> Site | None:
+    """The land inside these zones, with a margin; None if it is all off the grid."""
+    extent = shapely.box(0, 0, grid.shape[1], grid.shape[0])
+    parts = shapely.get_parts(shapely.intersection(shapely.make_valid([each.outline for each in paddocks]), extent))
+    if not (parts := parts[shapely.area(parts) > 0]).size:
+        return None
+    left, top, right, bottom = shapely.total_bounds(parts)
+    row, col = int(top), int(left)
+    window = Window(row, col, int(np.ceil(bottom)) - row, int(np.ceil(right)) - col)
+    return Site(grid, window.pad(max(window.shape) // 40) & grid.window, parts)
+
+
+@dataclass(frozen=True)
+class WritePack:
+    """The task that writes one pack's pages under `folder`. `versions` is the line at the foot of each."""
+
+    id: str
+    paddocks: Sequence[Paddock]
+    versions: str
+    folder: Location
+
+    def __call__(self) -> Part:
+        subject = self.paddocks[0].story.subject
+        layers, grid = layers_of(subject), subject.cube.grid
+        chosen = [layers[key].still() for key in _MAPS if key in layers][:_MAPS_A_PAGE]
+        sites = {paddock.id: site for paddock in self.paddocks if (site := site_of([paddock], grid))}
+        pictures, metres, pages = _pictures(chosen, sites), pixel_metres(grid), []
+        for paddock, csv in zip(self.paddocks, _tables(self.paddocks), strict=True):
+            sheet = Sheet.of(sites[paddock.id], metres) if paddock.id in sites else None
+            figures = main_charts(paddock.story), other_charts(paddock.story)
+            fields = {"sheet": sheet, "pictures": pictures[paddock.id], "figures": figures, "csv": packed(csv)}
+            pages.append(render("paddock", paddock.story, paddock=paddock, versions=self.versions, **fields))
+        return Part.save(self.folder, self.id, "".join(pages))
+
+
+def _pictures(layers: Sequence[Layer], sites: Mapping[str, Site]) -> dict[str, list[Picture]]:
+    views, pictures = [site.view(_MAP_SIDE) for site in sites.values()], defaultdict(list)
+    for layer in layers:
+        for name, *images in zip(sites, *(reel.read(views) for reel in layer.reels), strict=True):
+            pictures[name].append(Picture.of(layer, images))
+    return pictures
+
+
+def _tables(paddocks: Sequence[Paddock]) -> list[str]:
+    """Each zone's CSV, with a row for each period observed or forecast. One table is written, and then cut."""
+    subject, book = paddocks[0].story.subject, bound([paddock.story.figures for paddock in paddocks])
+    benchmark, classes, columns = subject.stores.get("benchmark"), subject.class_store, {}
+    families = {family: (name, subject.periods) for family, name in series_names(subject).items()}
+    families["ahead"] = f"{subject.main}_forecast", tuple(subject.ahead)
+    for name in ("quantile", "decile", "regional") if benchmark else ():
+        families[name] = f"benchmark_{name}", benchmark.periods if benchmark else ()
+    for key, values in book.items():
+        family, column = key.split(".", 1)
+        if family in families and (family in ("main", "ahead") or column == "mean") and column != "hectares":
+            columns[f"{families[family][0]}_{column}"] = families[family][1], values
+    for place, (name, _) in enumerate(paddocks[0].story.classes.values()) if classes else ():
+        columns[f"hectares_{' '.join(name.split())}"] = (
+            classes.periods if classes else (),
+            book["classes.hectares"][..., place],
+        )
+    times = sorted(
+        {period.start for periods, _ in columns.values() for period in periods} or {subject.periods[-1].start}
+    )
+    table = {
+        "zone": np.repeat([" ".join(p.name.split()) for p in paddocks], len(times)),
+        "time": np.tile([str(t) for t in times], len(paddocks)),
+    }
+    for name, (periods, values) in columns.items():
+        table[name] = np.full((len(paddocks), len(times)), np.nan)
+        table[name][:, np.searchsorted(times, [period.start for period in periods])] = values
+        table[name] = table[name].ravel().round(4)
+    head, *rows = (
+        csv_bytes(pd.DataFrame(table | ({"simulated": True} if subject.simulated else {})))
+        .decode("utf-8-sig")
+        .splitlines(True)
+    )
+    return ["".join([head, *rows[first : first + len(times)]]) for first in range(0, len(rows), len(times))]

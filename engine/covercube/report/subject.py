@@ -1,0 +1,151 @@
+"""What a report is about, worked out from whichever stores the recipe made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from covercube.access.stores import chances, chosen, has_classes, targets, thresholds_for
+from covercube.core.errors import InputError
+from covercube.core.periods import Period
+from covercube.core.zones import Zones
+from covercube.report.section import Report
+from covercube.report.words import Quantity, plural
+from covercube.store import Published, Variable
+
+_MOST_LAYERS = 10
+_VEGETATION = ("cover", "ndvi", "evi", "green", "biomass", "lai")
+_RAIN = ("rain", "precip")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Names are of the cube's variables. `classes` is the store and the name of the series of class maps, if any.
+
+    `fractions` are green, dry and bare cover; `colours` are red, green and blue reflectance.
+    """
+
+    stores: Mapping[str, Published]
+    main: str | None
+    thresholds: tuple[float, ...]
+    rain: str | None
+    fractions: tuple[str, ...]
+    colours: tuple[str, ...]
+    classes: tuple[str, str] | None
+    others: tuple[str, ...]
+    noun: str
+
+    @staticmethod
+    def of(stores: Mapping[str, Published], section: Report, zones: Zones | None, changed: str | None) -> "Subject":
+        """`changed` is the layer that the change stage followed."""
+        cube, forecast = stores["cube"], stores.get("forecast")
+        names = chosen(cube, (), "")
+        series = [name for name in names if not (cube.variable(name).static or cube.variable(name).categorical)]
+        for key, name in (("main", section.main), ("rain", section.rain)):
+            if name and cube.variable(name, f"report.{key}").name not in series:
+                raise InputError(f"report.{key}: '{name}' is not a measurement that varies in time. Name one that is.")
+        rain = section.rain or next((name for name in series if any(word in name.lower() for word in _RAIN)), None)
+        classes = _classes(stores, changed)
+        main = section.main or _main(stores, series, rain, bool(classes))
+        given = zones.thresholds.get(main) if zones and main else None
+        thresholds = (
+            (forecast and tuple(chances(forecast, main)) or thresholds_for(cube, main, None, given)) if main else ()
+        )
+        fractions, colours = _together(series, "green", "nongreen", "bare"), _together(series, "red", "green", "blue")
+        whole = [name for name in names if _is_whole(cube.variable(name))]
+        usual = [*targets(forecast), *([rain] if rain else []), *fractions, *whole][:_MOST_LAYERS]
+        listed = chosen(cube, section.layers, "report.layers") if section.layers else usual
+        others = tuple(name for name in dict.fromkeys(listed) if name != main and ("cube", name) != classes)
+        return Subject(
+            stores, main, thresholds, None if rain == main else rain, fractions, colours, classes, others, section.noun
+        )
+
+    @property
+    def cube(self) -> Published:
+        return self.stores["cube"]
+
+    @property
+    def periods(self) -> tuple[Period, ...]:
+        return self.cube.periods
+
+    @property
+    def step(self) -> str:
+        return self.periods[-1].step
+
+    @property
+    def forecast(self) -> Published | None:
+        """The forecast, if it is of the main layer."""
+        forecast = self.stores.get("forecast")
+        return forecast if self.main in targets(forecast) else None
+
+    @property
+    def ahead(self) -> list[Period]:
+        return [self.periods[-1].shift(lead + 1) for lead in range(self.forecast.layout.leads)] if self.forecast else []
+
+    @property
+    def last_outlook(self) -> tuple[str, Period, int] | None:
+        """The store, issue and lead of the latest forecast of the newest period: a real one, or else a test."""
+        for source in ("forecast", "hindcast") if self.forecast else ():
+            for lead in range(1, len(self.ahead) + 1) if source in self.stores else ():
+                if (issued := self.periods[-1].shift(-lead)) in self.stores[source].periods:
+                    return source, issued, lead
+        return None
+
+    @property
+    def amount(self) -> Quantity:
+        return self.quantity(self.main) if self.main else Quantity("")
+
+    def quantity(self, name: str) -> Quantity:
+        return Quantity.of(self.cube.variable(name))
+
+    @property
+    def is_ground_cover(self) -> bool:
+        """Whether the usual thresholds of erosion apply."""
+        name = (self.main or "").lower()
+        return self.amount.units == "%" and "cover" in name and not any(w in name for w in ("tree", "canopy", "wood"))
+
+    @property
+    def class_store(self) -> Published | None:
+        return self.stores[self.classes[0]] if self.classes else None
+
+    @property
+    def nouns(self) -> str:
+        return plural(self.noun)
+
+    @property
+    def simulated(self) -> bool:
+        return any(store.layout.simulated for store in self.stores.values())
+
+
+def _main(stores: Mapping[str, Published], series: list[str], rain: str | None, mapped: bool) -> str | None:
+    """What is forecast or benchmarked; or else what looks most like vegetation. A band leads only for want of more."""
+    cube, benchmark = stores["cube"], stores.get("benchmark")
+    studied = [
+        *targets(stores.get("forecast")),
+        *([benchmark.layout.definition["benchmark.target"]] if benchmark else []),
+    ]
+    whole = [name for name in series if _is_whole(cube.variable(name)) or cube.variable(name).attrs.get("units") == "%"]
+    green = [name for word in _VEGETATION for name in whole if word in name.lower()]
+    rest = [] if mapped else sorted(series, key=lambda name: (name == rain, name not in whole))
+    return next((name for name in (*studied, *green, *rest) if name in series), None)
+
+
+def _classes(stores: Mapping[str, Published], changed: str | None) -> tuple[str, str] | None:
+    cube = stores["cube"]
+    if changed in cube.variables and not (changed == "classes" and "classes" in stores):
+        return "cube", str(changed)
+    if "classes" in stores:
+        return "classes", "classes"
+    return next(
+        (("cube", name) for name, each in cube.variables.items() if has_classes(each) and not each.static), None
+    )
+
+
+def _is_whole(variable: Variable) -> bool:
+    """A layer in itself, rather than one band of several."""
+    return bool(variable.attrs.get("layer", variable.name) == variable.name)
+
+
+def _together(names: list[str], *parts: str) -> tuple[str, ...]:
+    """The first variables that differ only in ending with each of these parts."""
+    stems = (name.removesuffix(parts[0]) for name in names if name.rpartition("_")[2] == parts[0])
+    sets = (tuple(stem + part for part in parts) for stem in stems)
+    return next((found for found in sets if set(found) <= set(names)), ())
