@@ -40,8 +40,8 @@ def find(request, tmp_path):
     "options",
     [
         {"predictor": 2, "interleave": "pixel"},
-        {"predictor": 2, "interleave": "band", "endianness": "big", "dtype": "int16"},
-        {"predictor": 3, "dtype": "float32", "compress": "zstd", "interleave": "pixel"},
+        {"predictor": 2, "interleave": "band", "dtype": "int16"},
+        {"dtype": "float64", "compress": "zstd", "interleave": "pixel"},
         {"predictor": 2, "dtype": "float32", "interleave": "band"},
         {"compress": "lzw", "bigtiff": "yes", "dtype": "uint8"},
     ],
@@ -58,7 +58,18 @@ def test_blocks_hold_the_values_that_were_written(tmp_path, find, options):
     assert (cog.packing(2), cog.nodata(0)) == ((2, 0), (7,))
 
 
-@pytest.mark.parametrize("options", [{"tiled": False}, {"compress": "none"}, {"nbits": 12}, {"mask": True}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tiled": False},
+        {"compress": "none"},
+        {"nbits": 12},
+        {"endianness": "big"},
+        {"predictor": 3, "dtype": "float32"},
+        {"mask": True},
+    ],
+    ids=str,
+)
 def test_other_layouts_are_left_to_gdal(tmp_path, find, options):
     write(tmp_path / "a.tif", **options)
     assert find("a.tif") is None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from affine import Affine
 from odc.geo.geobox import GeoBox
@@ -11,8 +11,7 @@ TILE = 1024
 CHUNK = 512
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """A rectangle of pixels. It may reach past the grid's edges."""
 
     row: int

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from covercube.kernels.jit import kernel
 
 Floats = NDArray[np.float32]
+_RUN = np.uint64(256)
 
 
 @kernel
@@ -86,6 +87,28 @@ def bilinear(
 
 
 @kernel
+def assemble(blocks: NDArray[Any], sample: int, differenced: bool, top: int, left: int, out: NDArray[Any]) -> None:
+    """Fill `out` (y, x), which starts at `top` and `left` of the first of `blocks` (row, col, y, x, sample).
+
+    Values are unsigned. If `differenced`, each is stored as its change from the last in its block's row.
+    """
+    height, width = blocks.shape[2], blocks.shape[3]
+    for col in range(blocks.shape[1]):
+        first = max(0, left - col * width)
+        for row in range(out.shape[0]):
+            values = blocks[(top + row) // height, col, (top + row) % height, :, sample]
+            line, used = out[row, col * width + first - left : (col + 1) * width - left], values[first:]
+            if differenced:
+                total = np.uint64(values[:first].sum())
+                for pixel in range(len(line)):
+                    total += used[pixel]
+                    line[pixel] = total
+            else:
+                for pixel in range(len(line)):
+                    line[pixel] = used[pixel]
+
+
+@kernel
 def decode(stored: NDArray[Any], clear: NDArray[np.bool_], first: int, packing: Floats, out: Floats) -> None:
     """Write physical values for the pixels from `first` on into `out`. All three are (observation, pixel).
 
@@ -103,12 +126,17 @@ def decode(stored: NDArray[Any], clear: NDArray[np.bool_], first: int, packing: 
 
 
 @kernel
-def gather(values: NDArray[Any], cells: NDArray[np.int32], out: NDArray[Any]) -> None:
-    """`values` (observation, cell) to `out` (observation, pixel)."""
+def gather(values: NDArray[Any], cells: NDArray[np.int32], wanted: NDArray[np.bool_], out: NDArray[Any]) -> None:
+    """`values` (observation, cell) to `out` (observation, pixel). Runs with no `wanted` pixel are left as they are."""
+    pixels = np.uint64(len(cells))  # unsigned indices need no test for wrapping round
     for observation in range(values.shape[0]):
-        row, line = values[observation], out[observation]
-        for pixel in range(len(cells)):
-            line[pixel] = row[np.uint32(cells[pixel])]
+        row, seen, line = values[observation], wanted[observation], out[observation]
+        for first in range(np.uint64(0), pixels, _RUN):
+            last, found = min(first + _RUN, pixels), np.uint8(0)
+            for pixel in range(first, last):
+                found |= np.uint8(seen[pixel])
+            for pixel in range(first, last if found else first):
+                line[pixel] = row[np.uint32(cells[pixel])]
 
 
 @kernel

@@ -9,8 +9,9 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,35 +23,36 @@ from covercube.sources.placing import Placement, copies
 from covercube.sources.rasters import Raster
 
 Flags = NDArray[np.bool_]
-Block = Future[NDArray[Any]]
 
 SHELF_BYTES = 400e6
+
+
+class Block(NamedTuple):
+    values: NDArray[Any]
+    done: Future[None]
 
 
 class Shelf:
     """Decoded blocks that another tile may want. Those that have been wanted already are dropped first."""
 
     def __init__(self) -> None:
-        self._blocks: OrderedDict[Hashable, tuple[Block, int]] = OrderedDict()
+        self._blocks: OrderedDict[Hashable, Block] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def claim(self, key: Hashable, size: int) -> tuple[Block, bool]:
-        """The block, and whether the caller is the first to want it, and so must supply it or `withdraw` it."""
+    def claim(self, file: Hashable, cell: Window, like: NDArray[Any], done: Future[None]) -> Block:
+        """The first to want a block gets it empty, with its own `done`, and must fill it. A failed one is forgotten."""
         with self._lock:
-            if key in self._blocks:
-                self._blocks.move_to_end(key, last=False)
-                return self._blocks[key][0], False
-            self._bytes += size
-            while self._bytes > SHELF_BYTES and self._blocks:
-                self._bytes -= self._blocks.popitem(last=False)[1][1]
-            self._blocks[key] = (block := Block()), size
-            return block, True
-
-    def withdraw(self, key: Hashable, block: Block, error: BaseException) -> None:
-        with self._lock:
-            self._bytes -= self._blocks.pop(key, (block, 0))[1]
-        block.set_exception(error)
+            if block := self._blocks.get((file, cell)):
+                if not (block.done.done() and block.done.exception()):
+                    self._blocks.move_to_end((file, cell), last=False)
+                    return block
+                self._bytes -= self._blocks.pop((file, cell)).values.nbytes
+            block = self._blocks[file, cell] = Block(_like(like, cell), done)
+            self._bytes += block.values.nbytes
+            while self._bytes > SHELF_BYTES:
+                self._bytes -= self._blocks.popitem(last=False)[1].values.nbytes
+            return block
 
     def clear(self) -> None:
         with self._lock:
@@ -89,6 +91,10 @@ class Wanted:
             shared[(row + first[0]) // height, (col + first[1]) // width] = True
         return Wanted(used, shared & used, (window.row - first[0], window.col - first[1]), raster.block)
 
+    @cached_property
+    def edge(self) -> list[tuple[tuple[int, int], Window]]:
+        return [((row, col), self.window(Window(row, col, 1, 1))) for row, col in np.argwhere(self.shared).tolist()]
+
     def window(self, blocks: Window) -> Window:
         height, width = self.size
         return Window(blocks.row * height, blocks.col * width, blocks.height * height, blocks.width * width).shift(
@@ -101,32 +107,41 @@ def read_window(
 ) -> tuple[NDArray[Any], Flags | None]:
     """Stored values (plane, y, x), and which cells the file holds if not all. Only `wanted` blocks are filled."""
     stored = spares.empty((len(planes), *window.shape), raster.dtype(planes[0]))
-    held = np.zeros(window.shape, np.bool_)
-    for copy in copies(raster.lattice):
-        if not (part := window & copy).size:
-            continue
-        if wanted is None:
-            raster.read(planes, {part.shift(0, -copy.col): stored[part.inside(window)]})
-        else:
-            _read_blocks(raster, (file, *planes), planes, window, wanted, stored)
-        valid = raster.valid(planes, part.shift(0, -copy.col))
-        if valid is None and part == window:
-            return stored, None
-        held[part.inside(window)] = True if valid is None else valid
+    parts = {part: part.shift(0, -copy.col) for copy in copies(raster.lattice) if (part := window & copy).size}
+    if wanted is None:
+        raster.read(planes, {cells: stored[part.inside(window)] for part, cells in parts.items()})
+    elif parts:
+        _read_blocks(raster, (file, *planes), planes, window, wanted, stored)
+    masks = {part: valid for part, cells in parts.items() if (valid := raster.valid(planes, cells)) is not None}
+    held = None if window in parts and not masks else _covered(window, *parts)
+    if held is not None and masks:
+        held = held.copy()
+        for part, valid in masks.items():
+            held[part.inside(window)] = valid
     return stored, held
+
+
+@lru_cache(maxsize=16)
+def _covered(window: Window, *parts: Window) -> Flags:
+    """The same array for each of a scene's bands, so that they can share what follows from it."""
+    covered = np.zeros(window.shape, np.bool_)
+    for part in parts:
+        covered[part.inside(window)] = True
+    return covered
 
 
 def _read_blocks(
     raster: Raster, key: Hashable, planes: list[int], window: Window, wanted: Wanted, stored: NDArray[Any]
 ) -> None:
     """A tile supplies its own share of the edge before it waits for its neighbours', so none waits in a circle."""
-    whole, depth = Window(0, 0, *raster.lattice.shape), len(planes) * stored.itemsize
-    missing, own, borrowed = wanted.used.copy(), dict[Window, Block](), dict[Window, Block]()
-    for row, col in np.argwhere(wanted.shared).tolist():
-        if (cell := wanted.window(Window(row, col, 1, 1)) & whole).size:
-            block, missing[row, col] = shelf.claim((key, cell), depth * cell.size)
-            (own if missing[row, col] else borrowed)[cell] = block
+    whole, missing, done = Window(0, 0, *raster.lattice.shape), wanted.used.copy(), Future[None]()
+    own, borrowed = dict[Window, Block](), dict[Window, Block]()
     try:
+        for place, cell in wanted.edge:
+            if (cell := cell & whole).size:
+                block = shelf.claim(key, cell, stored, done)
+                missing[place] = block.done is done
+                (own if block.done is done else borrowed)[cell] = block
         parts = {
             part: stored[part.inside(window)] if part & window == part else _like(stored, part)
             for part in (wanted.window(blocks) & whole for blocks in _join(missing))
@@ -136,26 +151,25 @@ def _read_blocks(
         for part, values in parts.items():
             if part & window != part:
                 _copy(values, part, stored, window)
-            for cell in [cell for cell in own if cell & part == cell]:
-                own[cell].set_result(_copy(values, part, _like(stored, cell), cell))
-                del own[cell]
+            for cell in own.keys() & {cell & whole for cell in part.cells(*wanted.size)} if own else ():
+                _copy(values, part, own[cell].values, cell)
     except BaseException as error:
-        for cell, block in own.items():
-            shelf.withdraw((key, cell), block, error)
+        done.set_exception(error)
         raise
+    done.set_result(None)
     for cell, block in borrowed.items():
-        _copy(block.result(), cell, stored, window)
+        block.done.result()
+        _copy(block.values, cell, stored, window)
 
 
 def _like(stored: NDArray[Any], window: Window) -> NDArray[Any]:
     return spares.empty((len(stored), *window.shape), stored.dtype)
 
 
-def _copy(values: NDArray[Any], held: Window, out: NDArray[Any], wanted: Window) -> NDArray[Any]:
+def _copy(values: NDArray[Any], held: Window, out: NDArray[Any], wanted: Window) -> None:
     """The cells that the two windows share."""
     both = held & wanted
     out[both.inside(wanted)] = values[both.inside(held)]
-    return out
 
 
 def _join(used: Flags) -> Iterator[Window]:

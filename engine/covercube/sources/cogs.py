@@ -6,7 +6,7 @@ trip, where opening the file again would take three more, and they decode about 
 
 import io
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -16,9 +16,10 @@ import rasterio
 import tifffile
 from numpy.typing import NDArray
 
-from covercube.core import meter
+from covercube.core import meter, spares
 from covercube.core.grid import Window
 from covercube.core.location import is_local
+from covercube.kernels.sampling import assemble
 from covercube.sources import ranges
 from covercube.sources.access import gdal_options
 from covercube.sources.rasters import Bands, GdalRaster
@@ -50,40 +51,45 @@ class _Head(io.BytesIO):
 
 @dataclass(frozen=True)
 class Cog(Bands):
+    """`index` is (plane, row, col, 2): each block's offset and length. It has one plane if pixels are interleaved."""
+
     login: Access
-    page: Any
+    index: NDArray[np.int64]
+    decompress: Callable[..., Any]
+    differenced: bool
 
     def read(self, planes: Sequence[int], parts: Mapping[Window, NDArray[Any]]) -> None:
-        page, (height, width), (rows, cols) = self.page, self.block, self.lattice.shape
-        across, together = -(-cols // width), page.planarconfig == 1
-        blocks = [
-            (slot, cell, part, (plane * -(-rows // height) + cell.row // height) * across + cell.col // width)
-            for part in parts
-            for cell in part.cells(height, width)
-            for slot, plane in enumerate([0] if together else planes)
+        (height, width), samples = self.block, len(self.types) // len(self.index)
+        index = self.index[list(planes)] if len(self.index) > 1 else self.index
+        under = [
+            index[
+                :, p.row // height : -(-(p.row + p.height) // height), p.col // width : -(-(p.col + p.width) // width)
+            ]
+            for p in parts
         ]
-        starts, lengths = ([index[block[3]] for block in blocks] for index in (page.dataoffsets, page.databytecounts))
-        for (slot, cell, part, index), data in zip(
-            blocks, ranges.fetch(self.href, self.login, starts, lengths), strict=True
-        ):
-            shared = cell & part
-            values, out = self._decode(data, index)[shared.inside(cell)], parts[part][shared.inside(part)]
-            for place, plane in enumerate(planes) if together else [(slot, 0)]:
-                out[place] = values[plane]
-        meter.count("bytes_decoded", sum(out.nbytes for out in parts.values()))
+        spans = [span for blocks in under for span in blocks.reshape(-1, 2).tolist()]
+        fetched = iter(ranges.fetch(self.href, self.login, spans))
+        for (part, out), wanted in zip(parts.items(), under, strict=True):
+            bits = out.view(f"u{out.itemsize}")
+            for place, plane in enumerate(planes):
+                if samples == 1 or place == 0:
+                    blocks = self._decoded(fetched, (*wanted.shape[1:3], height, width, samples), bits.dtype)
+                assemble(blocks, plane % samples, self.differenced, part.row % height, part.col % width, bits[place])
+            meter.count("bytes_decoded", out.nbytes)
 
     def valid(self, planes: Sequence[int], window: Window) -> None:
         return None
 
-    def _decode(self, data: Any, index: int) -> NDArray[Any]:
-        """(sample, y, x)"""
+    def _decoded(self, fetched: Iterator[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        blocks = spares.empty(shape, dtype)
         try:
-            if len(data) < self.page.databytecounts[index]:
-                raise ValueError("the file ends too soon")
-            return np.asarray(self.page.decode(data, index)[0][0].transpose(2, 0, 1))
+            for block in blocks.reshape(shape[0] * shape[1], -1).view(np.uint8):
+                if len(self.decompress(next(fetched), out=block)) < len(block):
+                    raise ValueError("it ends too soon")
         except (RuntimeError, ValueError) as error:
             forget()  # the file may have been replaced
-            raise OSError(f"block {index} is damaged ({error})") from None
+            raise OSError(f"a block is damaged ({error})") from None
+        return blocks
 
 
 def find(asset: Asset, source: Source) -> Cog | None:
@@ -97,27 +103,30 @@ def forget() -> None:
     _describe.cache_clear()
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _describe(href: str, version: str, login: Access, crs: str | None, epoch: float) -> Cog | None:
     try:
-        head = bytes(ranges.fetch(href, login, [0], [_HEAD])[0])
+        head = bytes(ranges.fetch(href, login, [(0, _HEAD)])[0])
         with tifffile.TiffFile(_Head(head), size=2**62) as file:
-            page = file.pages.first
+            page: Any = file.pages.first
             len(file.pages)  # an overview or a mask that is described later in the file raises here
-            if not (page.is_tiled and page.compression in _LOSSLESS and all(page.databytecounts) and page.decode):
-                return None
     except ranges.StatusError:
         raise
     except (_BeyondTheHead, OSError, ValueError):
         return None
-    # On disk, GDAL may find more in the files beside it.
-    with (
-        rasterio.Env(**gdal_options("", login)),
-        rasterio.open(href if is_local(href) else io.BytesIO(head)) as dataset,
-    ):
-        raster = GdalRaster.of(dataset, href, crs)
-        if raster.masked or page.dtype != raster.dtype(0) or page.bitspersample != 8 * page.dtype.itemsize:
-            return None
-    return Cog(
-        href, raster.lattice, (page.tilelength, page.tilewidth), raster.types, raster.packings, raster.gaps, login, page
+    plain = (
+        file.byteorder == "<" and page.predictor < 3 and page.dtype and page.bitspersample == 8 * page.dtype.itemsize
     )
+    if not (plain and page.is_tiled and page.compression in _LOSSLESS and all(page.databytecounts)):
+        return None
+    readable = href if is_local(href) else io.BytesIO(head)  # on disk, GDAL may find more in the files beside it
+    with rasterio.Env(**gdal_options("", login)), rasterio.open(readable) as dataset:
+        raster = GdalRaster.of(dataset, href, crs)
+        if raster.masked or page.dtype != raster.dtype(0):
+            return None
+    block, (rows, cols) = (page.tilelength, page.tilewidth), raster.lattice.shape
+    index = np.transpose([page.dataoffsets, page.databytecounts]).reshape(
+        -1, -(-rows // block[0]), -(-cols // block[1]), 2
+    )
+    coding = tifffile.TIFF.DECOMPRESSORS[page.compression], page.predictor == 2
+    return Cog(href, raster.lattice, block, raster.types, raster.packings, raster.gaps, login, index, *coding)

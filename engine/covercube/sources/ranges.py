@@ -27,15 +27,15 @@ def offered(href: str, login: Access) -> bool:
     return os.path.isfile(href) if is_local(href) else href.startswith(("http://", "https://")) and "?" not in href
 
 
-def fetch(href: str, login: Access, starts: Sequence[int], lengths: Sequence[int]) -> list[Any]:
-    """A buffer for each range. One that passes the end of the file is cut short."""
-    if not starts:
+def fetch(href: str, login: Access, spans: Sequence[Sequence[int]]) -> list[Any]:
+    """A buffer for each offset and length. One that passes the end of the file is cut short."""
+    if not spans:
         return []
     if is_local(href):
         with open(href, "rb", buffering=0) as file:
-            buffers = [(file.seek(start), file.read(length))[1] for start, length in zip(starts, lengths, strict=True)]
+            buffers = [(file.seek(start), file.read(length))[1] for start, length in spans]
     else:
-        buffers = _remote(href, login, starts, lengths)
+        buffers = _remote(href, login, *zip(*spans, strict=True))
     meter.count("bytes_read", sum(map(len, buffers)))
     return buffers
 

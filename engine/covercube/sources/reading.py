@@ -112,7 +112,7 @@ class _Reader:
             window, blocks = placement.window.pad(mask.buffer), None if mask.buffer else self._blocks(raster, placement)
             stored, held = read_window(raster, asset, planes, window, blocks)
             nodata: tuple[float, ...] = mask.nodata or (*raster.nodata(planes[0]), *asset.nodata)
-        return _onto(clear_cells(stored, mask, nodata, held)[placement.window.inside(window)], placement)
+        return self._onto(clear_cells(stored, mask, nodata, held)[placement.window.inside(window)], placement)
 
     def _band(self, raster: Raster, name: str) -> Patch:
         band, asset = self._source.bands[name], self.scene.assets[name]
@@ -123,7 +123,7 @@ class _Reader:
         low, high = _stored_range(band.valid, scale, offset)
         marks = {*band.nodata, *raster.nodata(planes[0]), *asset.nodata}
         gap, *others = sorted(mark for mark in marks if abs(mark) < _LARGEST) or [np.nan]
-        stored = _onto(stored, placement)  # now, while the window is in the cache
+        stored = self._onto(stored, placement)  # now, while the window is in the cache
         for other in others:
             clear = clear & (stored != other)
         patch = Patch(stored, clear, np.array([scale, offset, low, high, gap], np.float32))
@@ -144,20 +144,21 @@ class _Reader:
         if held is None and placement.shown is None:
             return self._clear
         known = self._held.get(lattice)
-        if known is None or not np.array_equal(known[0], held):  # type: ignore[arg-type]
-            clear = self._clear if held is None else self._clear & _onto(held[None], placement)
+        if known is None or known[0] is not held:
+            clear = self._clear
+            if held is not None:
+                clear = clear & self._onto(held[None].repeat(len(clear), axis=0), placement)
             known = self._held[lattice] = held, clear if placement.shown is None else clear & placement.shown
         return known[1]
 
-
-def _onto(values: NDArray[Any], placement: Placement) -> NDArray[Any]:
-    """(observation, y, x) on the source's window to (observation, pixel)."""
-    values = np.ascontiguousarray(values).reshape(len(values), -1)
-    if placement.cells is None:
-        return values
-    placed = spares.empty((len(values), len(placement.cells)), values.dtype)
-    sampling.gather(values, placement.cells, placed)
-    return placed
+    def _onto(self, values: NDArray[Any], placement: Placement) -> NDArray[Any]:
+        """(observation, y, x) on the source's window to (observation, pixel), right at least where it is clear."""
+        values = np.ascontiguousarray(values).reshape(len(values), -1)
+        if placement.cells is None:
+            return values
+        placed = spares.empty(self._clear.shape, values.dtype)
+        sampling.gather(values, placement.cells, self._clear, placed)
+        return placed
 
 
 def _packing(band: Band, asset: Asset, own: tuple[float, float]) -> tuple[float, float]:
