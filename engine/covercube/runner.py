@@ -215,11 +215,13 @@ class Runner:
         import dask
         from distributed import Client, LocalCluster
         from distributed.comm import inproc
+        from threadpoolctl import threadpool_limits
 
         # In-process channels open no port for tasks. Left alone, they name themselves by finding the
         # route to a public address.
         inproc.global_manager._ip = "127.0.0.1"
         self._opened.enter_context(dask.config.set(_IN_PROCESS))
+        self._opened.enter_context(threadpool_limits(1, "blas"))  # Dask owns the threads
         cluster = LocalCluster(
             n_workers=1,
             threads_per_worker=self.threads,

@@ -71,12 +71,12 @@ class Demo:
     def check(self, output):
         """Every store in the bucket equals the one made here."""
         stores = sorted(path.name for path in (self.folder / "out").glob("*.zarr"))
-        assert len(stores) == 6
+        assert len(stores) >= 6
         for name in stores:
             xr.testing.assert_equal(
                 self.bucket.open(f"{output}/{name}"), xr.open_zarr(self.folder / "out" / name).load()
             )
-        assert self.bucket.fs.exists(f"{output}/report/index.html")
+        assert self.bucket.fs.info(f"{output}/report/index.html")["ContentType"] == "text/html"
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import json
 import os
 import random
 import threading
-import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -115,7 +114,7 @@ def rig(tmp_path_factory, bucket):
     rig.proxy.shutdown()
 
 
-def watch(bucket, url, allowed, stop, wrong):
+def watch(bucket, url, allowed, stop, reads):
     """Each read that no publication overlapped must be a whole state, but for any period marked as being revised."""
     while not stop.wait(0.3):
         with suppress(Exception):  # nothing is published yet, or the bucket is down
@@ -123,8 +122,8 @@ def watch(bucket, url, allowed, stop, wrong):
             seen = bucket.open(url)
             if bucket.fs.cat_file(f"{url}/zarr.json") == root:
                 revising = [f"{period}-01" for period in seen.attrs.get("revising", [])]
-                if not any(seen.drop_sel(time=revising).equals(cube.drop_sel(time=revising)) for cube in allowed):
-                    wrong.append(seen)
+                whole = (cube.drop_sel(time=revising, errors="ignore") for cube in allowed)
+                reads.append(any(map(seen.drop_sel(time=revising, errors="ignore").equals, whole)))
 
 
 PLACES = {}
@@ -138,12 +137,9 @@ def test_a_finished_store_equals_the_clean_one(rig, bucket, seed):
     for day in (day for state in states[: seed % 3 + 1] for day in rig.states[state]):
         if not bucket.fs.exists(f"{place}/in/2020-{day}.tif"):
             bucket.fs.put_file(rig.folder / f"in/2020-{day}.tif", f"{place}/in/2020-{day}.tif")
-    allowed, stop, wrong = (
-        [rig.cubes[state] for state in states[max(0, seed % 3 - 1) : seed % 3 + 1]],
-        threading.Event(),
-        [],
-    )
-    reader = threading.Thread(target=watch, args=(bucket, f"{place}/out/cube.zarr", allowed, stop, wrong))
+    allowed = [rig.cubes[state] for state in states[max(0, seed % 3 - 1) : seed % 3 + 1]]
+    stop, reads = threading.Event(), []
+    reader = threading.Thread(target=watch, args=(bucket, f"{place}/out/cube.zarr", allowed, stop, reads))
     reader.start()
     rig.proxy.rng, rig.proxy.share, spoilt = random.Random(seed), 0.04, rig.proxy.spoilt
     try:
@@ -158,11 +154,12 @@ def test_a_finished_store_equals_the_clean_one(rig, bucket, seed):
         if status:
             with rig.client(place) as client:
                 assert client.wait() == 0, client.log
-        time.sleep(0.3)
+        before = len(reads)
+        wait_until(lambda: len(reads) > before, "a last read")
     finally:
         stop.set()
         reader.join()
-    assert not wrong
+    assert all(reads)
     assert rig.proxy.spoilt > spoilt
     finished = bucket.open(f"{place}/out/cube.zarr")
     xr.testing.assert_equal(finished, allowed[-1])

@@ -1,5 +1,6 @@
 """A file or folder on any fsspec file system, with the few operations that stores need."""
 
+import mimetypes
 import os
 import shutil
 import uuid
@@ -30,6 +31,14 @@ def is_local(href: str) -> bool:
 def _file_system(root: str, process: int) -> Any:
     """One for all threads. Other processes write here too, so a cached listing would be wrong."""
     return fsspec.core.url_to_fs(root, use_listings_cache=False)[0]
+
+
+def _media_type(url: str) -> dict[str, Any]:
+    """Without one, a browser downloads a page from a bucket rather than showing it."""
+    kind = mimetypes.guess_type(url)[0]
+    google, azure = {"content_type": kind}, {"content_settings": {"content_type": kind}}
+    options: dict[str, Any] = {"s3": {"ContentType": kind}, "gs": google, "gcs": google, "az": azure, "abfs": azure}
+    return dict(options.get(url.partition("://")[0], {})) if kind else {}
 
 
 @dataclass(frozen=True)
@@ -87,7 +96,11 @@ class Location:
         if self.local:
             os.replace(self._write_beside(data), self.url)
         else:
-            self._remote(lambda fs: fs.pipe_file(self.url, data))
+            self._remote(lambda fs: fs.pipe_file(self.url, data, **_media_type(self.url)))
+
+    def upload(self, path: Path) -> None:
+        """Copy a file of any size to this remote place."""
+        self._remote(lambda fs: fs.put_file(str(path), self.url))
 
     def create(self, data: bytes) -> bool:
         """Write the file only if it does not exist. Of racing callers with different data, one gets True."""

@@ -25,5 +25,6 @@ def to_stderr() -> None:
     """Libraries' warnings pass through here too, since they can quote a signed URL."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines())
+    handler.addFilter(lambda record: record.name == log.name or record.levelno >= logging.WARNING)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     log.setLevel(logging.INFO)
