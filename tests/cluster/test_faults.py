@@ -85,7 +85,8 @@ class Rig:
         for state, days in self.states.items():
             for day in days:
                 values = np.random.default_rng(int(day.replace("-", ""))).integers(1, 9999, (192, 192), "int16")
-                tif(folder / f"in/2020-{day}.tif", values, tiled=True, blockxsize=64, blockysize=64)
+                compress = "deflate" if int(day[:2]) % 2 else "none"  # one for each reader
+                tif(folder / f"in/2020-{day}.tif", values, tiled=True, blockxsize=64, blockysize=64, compress=compress)
             self.cubes[state] = covercube.cube(self.recipe(str(folder)), overwrite=True).store.dataset().load()
 
     def recipe(self, place):

@@ -44,6 +44,7 @@ def replay(tmp_path, server, recorded, pixels, dtypes):
                 crs=crs,
                 transform=transform,
                 tiled=True,
+                compress="deflate",
             )
     server.items.append(recorded)
     return {"bounds": [*transform @ (0, 1), *transform @ (2, 0)], "crs": crs}

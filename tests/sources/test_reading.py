@@ -14,7 +14,13 @@ from tests.rasters import CLEAR, CLOUD, SEASON, catalog, cubed, flat, grids, ite
 
 DAY = "2020-04-01T00:10:00Z"
 NOISE = np.random.default_rng(0).integers(1, 60000, (1024, 1024)).astype("uint16")
-BLOCKS = {"tiled": True, "blockxsize": 128, "blockysize": 128}
+BLOCKS = {"tiled": True, "blockxsize": 128, "blockysize": 128, "compress": "none"}
+
+
+@pytest.fixture(params=["gdal", "direct"])
+def either_reader(request, monkeypatch):
+    """Only compressed files are read block by block."""
+    monkeypatch.setitem(BLOCKS, "compress", "deflate" if request.param == "direct" else "none")
 
 
 def served(tmp_path, server, assets, **source):
@@ -25,7 +31,7 @@ def served(tmp_path, server, assets, **source):
     return {"stac": catalog(tmp_path, server.items), **source}
 
 
-def test_pitfall_22_tokens_are_signed_at_use_renewed_and_never_stored(tmp_path, server):
+def test_pitfall_22_tokens_are_signed_at_use_renewed_and_never_stored(tmp_path, server, either_reader):
     source = served(tmp_path, server, {"value": NOISE}, access={"sign": "planetary-computer"})
     uses = Counter()
 
@@ -48,12 +54,13 @@ def test_pitfall_22_tokens_are_signed_at_use_renewed_and_never_stored(tmp_path, 
     assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
 
 
-def test_pitfall_23_each_source_has_its_own_access(tmp_path, server, monkeypatch):
+def test_pitfall_23_each_source_has_its_own_access(tmp_path, server, either_reader, monkeypatch):
     monkeypatch.setenv("PAID_KEY", "paidkey")
     access = {"open": {"anonymous": True}, "paid": {"requester_pays": True, "key_env": "PAID_KEY"}}
     sources = {}
     for value, bucket in enumerate(access):
         scene = item(tmp_path / bucket, "a", DAY, {"value": flat(value)})
+        tif(scene["assets"]["value"]["href"], flat(value), **BLOCKS)
         scene["assets"]["value"]["href"] = f"s3://{bucket}/a_value.tif"
         sources[bucket] = {"stac": catalog(tmp_path / bucket, [scene]), "access": access[bucket]}
     cube = cubed(tmp_path, None, {"open": "open", "paid": "paid"}, sources=sources)
@@ -72,7 +79,7 @@ def test_paid_access_is_an_explicit_choice(tmp_path):
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "cut"])
 @pytest.mark.parametrize("request_number", [1, 2])
-def test_pitfall_24_a_passing_fault_is_retried(tmp_path, server, fault, request_number):
+def test_pitfall_24_a_passing_fault_is_retried(tmp_path, server, either_reader, fault, request_number):
     source = served(tmp_path, server, {"value": NOISE})
     server.fault = lambda request: fault if request_number <= len(server.requests) <= request_number + 1 else None
     assert_array_equal(cubed(tmp_path, source).v[0], NOISE)
@@ -80,7 +87,9 @@ def test_pitfall_24_a_passing_fault_is_retried(tmp_path, server, fault, request_
 
 @pytest.mark.parametrize("remote", [False, True])
 @pytest.mark.parametrize("fault", ["gone", "html", "truncated"])
-def test_pitfall_24_a_lasting_fault_names_the_asset_and_publishes_nothing(tmp_path, server, fault, remote):
+def test_pitfall_24_a_lasting_fault_names_the_asset_and_publishes_nothing(
+    tmp_path, server, either_reader, fault, remote
+):
     source = served(tmp_path, server, {"value": NOISE})
     if not remote:
         Path(source["stac"]).write_text(Path(source["stac"]).read_text().replace(server.url, str(tmp_path)))
@@ -123,15 +132,15 @@ def test_a_token_in_a_url_reaches_no_message_or_store(tmp_path, server):
     assert "hunter2" not in str(error.value)
 
 
-def test_blocks_under_cloud_are_not_fetched(tmp_path, server):
+def test_blocks_under_cloud_are_not_fetched(tmp_path, server, either_reader):
     qa = np.where(np.arange(1024)[:, None] < 768, CLOUD, flat(CLEAR, shape=NOISE.shape))
     source = served(tmp_path, server, {"value": NOISE, "qa": qa}, mask={"asset": "qa", "keep": CLEAR})
-    tif(tmp_path / "box/a_qa.tif", qa, compress="deflate", **BLOCKS)
+    tif(tmp_path / "box/a_qa.tif", qa, **BLOCKS | {"compress": "deflate"})
     assert_array_equal(cubed(tmp_path, source).v[0], np.where(qa == CLEAR, NOISE, np.nan))
     assert server.sent < 0.3 * NOISE.nbytes
 
 
-def test_tiles_of_a_turned_grid_share_the_blocks_on_their_edges(tmp_path, server):
+def test_tiles_of_a_turned_grid_share_the_blocks_on_their_edges(tmp_path, server, either_reader):
     source = served(tmp_path, server, {"value": NOISE})
     covercube.cube(recipe(tmp_path, source, grid={"crs": "EPSG:3577", "resolution": 30, "tile": 512}), workers=1)
     assert NOISE.nbytes < server.sent < 1.3 * NOISE.nbytes
