@@ -107,6 +107,16 @@ def test_dated_points_label_their_own_september_years_whose_seasons_are_the_feat
     assert table(job, "class_statistics")["feature"][:4].tolist() == [f"sr_red {m}" for m in ("09", "12", "03", "06")]
 
 
+def test_a_class_is_one_however_it_is_typed_and_a_row_without_a_place_is_reported(job, truth, tmp_path, caplog):
+    points = plots(truth)
+    typed = points.assign(**{"class": points["class"].where(points.index % 2 == 0, points["class"].str.upper() + ".")})
+    typed.loc[4, "latitude"] = np.nan
+    typed.to_csv(tmp_path / "points.csv", index=False)
+    assert len(classify(job, labels="points.csv").store.variable("classes").classes) == 3
+    assert np.isfinite(layer(job, "labels", "labels")).sum() == len(points) - 1
+    assert "left out 1 rows that have no place, first row 6" in caplog.text
+
+
 def far_away(truth, folder):
     write_raster(
         folder / "far.tif", truth.astype("uint8"), replace(GRID, transform=GRID.transform @ Affine.translation(500, 0))

@@ -1,6 +1,6 @@
 """The metrics and tables beside the store. They are replaced when anything that they were made from changes."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from covercube.benchmark.ratings import Rated
@@ -58,6 +58,7 @@ class Summary:
 
             tests = agreement(means, self.rated, self.study.section.mean_years)
             self._write_table(job, _RATINGS, tests)
+            metrics["rated"] = asdict(self.rated)
             metrics["ratings"] = [
                 {key: cell for key, cell in row.items() if cell == cell} for row in tests.to_dict("records")
             ]

@@ -10,6 +10,8 @@ from covercube.change.section import Change
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError, choices
 from covercube.core.location import Location
+from covercube.core.sheets import plain
+from covercube.core.zones import outlines
 from covercube.job import Job, Outcome
 from covercube.store import Array, Layout, Piece, Published
 
@@ -22,15 +24,13 @@ def run(job: Job, section: Change) -> Outcome:
     ranks, by = _ranks(maps, section), _period(source, section)
     zones = job.zones.read(source.grid.crs) if job.zones else None
     content = [section.definition(), source.token([maps.variable.name]), source.periods, maps.variable.classes]
-    inputs = fingerprint(
-        content, source.grid.to_json(), zones is not None and zones.to_wkb(hex=True).to_numpy().tolist()
-    )
+    inputs = fingerprint(content, source.grid.to_json(), zones is not None and outlines(zones))
     store, metrics, computed = job.find("change"), job.read_metrics("change"), 0
     current = store and metrics and metrics["inputs"] == inputs and all(f.exists() for f in _files(job, metrics))
     if job.overwrite or metrics is None or not current:
         tables = _tabulate(job, source, maps, section, ranks, by, zones)
         store, computed = _map_changes(job, source, maps, section, ranks, fingerprint(content))
-        metrics = _report(job, source, tables, inputs)
+        metrics = _report(job, source, section.of, tables, inputs)
         computed += len(source.tiles)
     shown = {"Hectares, first map to last": metrics["net_change"], "Change categories": metrics["change_categories"]}
     return Outcome("change", metrics["summary"], computed, store, shown, _files(job, metrics))
@@ -59,9 +59,9 @@ def _open_maps(job: Job, name: str) -> tuple[Published, Array]:
 def _ranks(maps: Array, section: Change) -> dict[int, int]:
     """Each ordered class's rank by its code, from 0 for the best condition."""
     classes, ranks = maps.variable.classes, dict[int, int]()
-    named = {name.casefold(): code for code, name in classes.items()}
+    named = {plain(name): code for code, name in classes.items()}
     for rank, given in enumerate(section.order):
-        code = named.get(given.casefold(), int(given) if given.removeprefix("-").isdecimal() else None)
+        code = named.get(plain(given), int(given) if given.removeprefix("-").isdecimal() else None)
         if code is None or (classes and code not in classes):
             raise InputError(f"change.order: the maps have no class '{given}'. {choices(given, classes.values())}")
         if ranks.setdefault(code, rank) != rank:
@@ -102,16 +102,16 @@ def _tabulate(
     from covercube.change.histories import Tally
     from covercube.change.tables import Tables, add_up, period_pairs
 
-    touching, outlines, periods = {}, np.empty(0), len(source.periods)
+    touching, shapes, periods = {}, np.empty(0), len(source.periods)
     if zones is not None:
         from covercube.core.weights import zones_by_tile
 
-        outlines = zones.geometry.to_numpy()
-        touching = dict(zones_by_tile(outlines, source.grid, source.tiles))
+        shapes = zones.geometry.to_numpy()
+        touching = dict(zones_by_tile(shapes, source.grid, source.tiles))
         if not touching:
             raise InputError("zones: none of them overlaps the maps. Check their CRS, and the recipe's `area`.")
     inside = ((tile, touching.get(tile, np.empty(0, np.intp))) for tile in source.tiles)
-    tasks = (Tally(maps, periods, period_pairs(periods), by, tile, some, outlines[some]) for tile, some in inside)
+    tasks = (Tally(maps, periods, period_pairs(periods), by, tile, some, shapes[some]) for tile, some in inside)
     pairs, stability = add_up(tally for _, tally in job.runner.run(tasks, "tally", len(source.tiles)))
     if stability.empty:
         raise InputError(f"change.of: no pixel of '{section.of}' has a class in two periods. Check `time` and `area`.")
@@ -120,7 +120,7 @@ def _tabulate(
     return Tables(source.periods, names, ranks, section.categories, places).of(pairs, stability)
 
 
-def _report(job: Job, source: Published, tables: dict[str, Any], inputs: str) -> dict[str, Any]:
+def _report(job: Job, source: Published, of: str, tables: dict[str, Any], inputs: str) -> dict[str, Any]:
     """Write the tables, and then the metrics that vouch for them."""
     for name, table in tables.items():
         job.write_table(name, table)
@@ -132,6 +132,7 @@ def _report(job: Job, source: Published, tables: dict[str, Any], inputs: str) ->
     metrics = {
         "summary": f"{len(source.periods)} maps from {first} to {last}; "
         f"{categories['share'].iloc[1:].sum():.1%} of {categories['hectares'].sum():,.0f} ha changed",
+        "of": of,
         "simulated": source.layout.simulated,
         "net_change": overall.to_dict("records"),
         "change_categories": categories.to_dict("records"),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from covercube.classify.section import MOST_CLASSES, Class
 from covercube.core.errors import InputError, choices
+from covercube.core.sheets import plain
 from covercube.store import Variable
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart.
@@ -19,7 +20,7 @@ _COLOURS = ("#117733", "#ddcc77", "#88ccee", "#cc6677", "#332288", "#999933", "#
 
 def spelling(value: object) -> str:
     """One text for all the ways that a file writes a value: Forest and "forest ", or 3 and 3.0."""
-    text = " ".join(str(value).split()).casefold()
+    text = plain(str(value))
     whole, _, fraction = text.partition(".")
     return str(int(whole)) if whole.removeprefix("-").isdecimal() and not fraction.strip("0") else text
 

@@ -14,22 +14,21 @@ from covercube.classify.legend import spelling
 from covercube.classify.section import Map, Where
 from covercube.core.errors import InputError, choices
 from covercube.core.grid import Grid
-from covercube.core.projection import LONLAT, carry, in_degrees
-from covercube.core.sheets import Sheet, read_sheet
+from covercube.core.logs import log
+from covercube.core.points import is_table, read_points, sheet_of, swapped
+from covercube.core.projection import LONLAT, carry
+from covercube.core.sheets import Sheet
 from covercube.core.vectors import read_vectors
 
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
 _VECTORS = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml")
 _CLASS = ("class", "label")
-_X = ("longitude", "lon", "long", "lng", "x", "easting")
-_Y = ("latitude", "lat", "y", "northing")
 _COMPARISON = re.compile(r"(<=|>=|<|>)\s*(-?\d+(?:\.\d+)?)")
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def holds_records(path: str) -> bool:
     """Any other file is taken for a raster."""
-    return path.partition("?")[0].lower().endswith(_TABLES + _VECTORS)
+    return is_table(path) or path.partition("?")[0].lower().endswith(_VECTORS)
 
 
 @dataclass(frozen=True)
@@ -52,23 +51,23 @@ class Records:
 
 
 def read_records(source: Map, grid: Grid, key: str) -> Records:
-    path = str(source.path)
-    is_table = path.partition("?")[0].lower().endswith(_TABLES)
-    sheet, geometries, crs = _read_points(source, key) if is_table else _read_features(source)
+    path, (sheet, geometries, crs) = str(source.path), _read_rows(source, key)
     attribute = source.attribute or sheet.find(*_CLASS)
     if attribute is None:
         raise InputError(
             f"{key}.attribute: name the column of {path} that holds the class. {choices('', sheet.columns)}"
         )
     values = sheet.words(attribute)
-    usable = np.array([value is not None for value in values]) & ~shapely.is_missing(geometries)
-    if not (kept := usable & _matching(sheet, source.where)).any():
+    wanted = np.array([value is not None for value in values]) & _matching(sheet, source.where)
+    if not (kept := wanted & ~shapely.is_missing(geometries)).any():
         raise InputError(
             f"{key}: no row of {path} has a place and a '{attribute}'{', and fits `where`' * bool(source.where)}."
         )
+    if (lost := np.flatnonzero(wanted & ~kept)).size:
+        log.warning("%s: left out %d rows that have no place, first row %d.", key, lost.size, list(sheet.rows)[lost[0]])
     placed, inside = _place(geometries[kept], crs, grid)
     if inside.sum() < _place(shapely.transform(geometries[kept], np.fliplr), crs, grid)[1].sum() / 2:
-        raise _swapped(path, key)
+        raise swapped(path, key)
     if not inside.any():
         raise misses_the_grid(path, key, grid)
     rows = np.flatnonzero(kept)[inside]
@@ -83,39 +82,14 @@ def misses_the_grid(path: str, key: str, grid: Grid) -> InputError:
     )
 
 
-def _swapped(path: str, key: str) -> InputError:
-    return InputError(
-        f"{key}: latitude and longitude (y and x) are swapped in {path}. Exchange them, "
-        "or for a table name the right columns with `x` and `y`."
-    )
-
-
-def _read_features(source: Map) -> tuple[Sheet, NDArray[Any], str]:
-    features = read_vectors(str(source.path), crs=source.crs, layer=source.layer)
-    table = features.drop(columns=features.geometry.name)
-    cells = table.astype(str).where(table.notna(), "").to_numpy().tolist()
-    rows = {number: [cell.strip() for cell in row] for number, row in enumerate(cells, 1)}
-    return (
-        Sheet(str(source.path), list(map(str, table.columns)), rows),
-        features.geometry.to_numpy(),
-        features.crs.to_wkt(),
-    )
-
-
-def _read_points(source: Map, key: str) -> tuple[Sheet, NDArray[Any], str]:
-    path, crs = str(source.path), source.crs or LONLAT
-    sheet = read_sheet(path, filter(None, (source.x, source.y, source.attribute, *source.where, *_X, *_Y, *_CLASS)))
-    across, up = source.x or sheet.find(*_X), source.y or sheet.find(*_Y)
-    if across is None or up is None:
-        raise InputError(f"{key}: name the coordinate columns of {path} with `x` and `y`. {choices('', sheet.columns)}")
-    x, y = np.array(sheet.numbers(across)), np.array(sheet.numbers(up))
-    if in_degrees(crs) and (np.abs(y) > 90).any():
-        if not (np.abs(x) > 90).any() and not (np.abs(y) > 360).any():
-            raise _swapped(path, key)
-        raise sheet.error(int(np.nanargmax(np.abs(y))), up, f"is no latitude. If these are not degrees, set {key}.crs.")
-    points = shapely.points(x, y)
-    points[np.isnan(x + y)] = None
-    return sheet, points, crs
+def _read_rows(source: Map, key: str) -> tuple[Sheet, NDArray[Any], str]:
+    """The file's columns, each row's geometry or None, and their CRS."""
+    if is_table(path := str(source.path)):
+        crs, columns = source.crs or LONLAT, (source.attribute, *source.where, *_CLASS)
+        return *read_points(path, crs, key, source.x, source.y, columns), crs
+    features = read_vectors(path, crs=source.crs, layer=source.layer)
+    sheet = sheet_of(features.drop(columns=features.geometry.name), path)
+    return sheet, features.geometry.to_numpy(), features.crs.to_wkt()
 
 
 def _place(geometries: NDArray[Any], crs: str, grid: Grid) -> tuple[NDArray[Any], NDArray[np.bool_]]:

@@ -9,6 +9,7 @@ from covercube.core.area import Area, Crs
 from covercube.core.errors import choices
 from covercube.core.periods import Step
 from covercube.core.settings import Href, Name, Settings, Several, When, Word
+from covercube.core.sheets import plain
 
 MOST_CLASSES = 254
 _ERA_KEYS = {"features", "labels", "trained", "plots", "focal", "samples", *Models.model_fields}
@@ -167,7 +168,7 @@ class Classify(Era):
             raise ValueError("`features` is missing. List the cube's layers that the model should see")
         if self.eras and (self.first or self.last):
             raise ValueError("with `eras`, `first` and `last` belong to each era")
-        names = [kind.name.casefold() for kind in self.classes.values()]
+        names = [plain(kind.name) for kind in self.classes.values()]
         for name in (name for name in names if names.count(name) > 1):
             raise ValueError(f"two classes are called '{name}'. To merge them, use `labels.remap`")
         return self

@@ -125,7 +125,7 @@ def read_sheet(href: str, expected: Iterable[str] = ()) -> Sheet:
 
 def plain(name: str) -> str:
     """The form in which two typed names are compared."""
-    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).rstrip(".")
 
 
 def _tidy(rows: Iterable[Iterable[object]]) -> Rows:
