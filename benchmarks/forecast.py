@@ -1,9 +1,10 @@
-"""The speed of the forecast stage on a simulated landscape: 79 seasons of cover and rain, four seasons ahead.
+"""The speed of the forecast stage on a simulated landscape: cover and rain, four seasons ahead.
 
-The rates are of one issue over the whole area, reading the cube and writing all eight variables included.
+The rates are of one issue over the whole area, reading 79 seasons and writing all eight variables included.
 """
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,20 +22,23 @@ from tests.stores import albers, job_at, publish
 
 FOLDER = SCRATCH / "forecast-speed"
 DEFAULT = Forecast(target="cover", drivers="rain")
+SMALL, LARGE = (700, 750), (2100, 2500)
 
 
-def cube(shape: tuple[int, int], runner: Runner) -> Path:
-    """One landscape of 512 pixels square, repeated, with a tenth of its cover missing. It is kept between runs."""
-    output = FOLDER / "{}x{}".format(*shape)
+def cube(shape: tuple[int, int], runner: Runner, seasons: int = 79) -> Path:
+    """One landscape of up to 512 pixels square, repeated, with a tenth of its cover missing. Kept between runs."""
+    output = FOLDER / "{}x{}x{}".format(*shape, seasons)
     if not (output / "cube.zarr/zarr.json").exists():
-        land = Landscape(seed=11, shape=(512, 512))
-        truth = land.arrays()
-        truth["cover"][np.random.default_rng(0).random(truth["cover"].shape) < 0.1] = np.nan
-        repeats = 1, -(-shape[0] // 512), -(-shape[1] // 512)
-        arrays = {name: np.tile(truth[name], repeats)[:, : shape[0], : shape[1]] for name in ("cover", "rain")}
+        side = min(512, max(shape))
+        land = Landscape(seed=11, shape=(side, side), first=f"{2024 - seasons // 4}-03")
+        truth = {"cover": [], "rain": []}
+        for number, season in enumerate(land.seasons()):
+            clouded = np.random.default_rng(number).random(land.shape) < 0.1
+            for name, image in (("cover", np.where(clouded, np.nan, season.cover)), ("rain", season.rain)):
+                truth[name].append(np.pad(image, [(0, max(shape))], "wrap")[: shape[0], : shape[1]].astype(np.float32))
         cover = Variable("cover", attrs={"units": "%", "valid_min": 0, "valid_max": 100})
         with job_at(output, runner) as job:
-            publish(job, arrays, grid=albers(shape), times=land.periods, variables=[cover])
+            publish(job, truth, grid=albers(shape), times=land.periods, variables=[cover])
     for made in set(output.iterdir()) - {output / "cube.zarr"}:
         shutil.rmtree(made) if made.is_dir() else made.unlink()
     return output
@@ -58,21 +62,27 @@ def predrnn(runner: Runner) -> dict:
 
     Its speed does not depend on its weights, so it is trained only briefly, on a corner.
     """
-    with job_at(cube((8, 8), runner), runner) as job:
+    corner = cube((8, 8), runner)
+    with job_at(corner, runner) as job:
         stage.train(job, Forecast(target="cover", drivers="rain", model="predrnn", training={"epochs": 1}))
-    trained = Forecast(target="cover", drivers="rain", model="predrnn", trained=str(FOLDER / "8x8"))
+    trained = Forecast(target="cover", drivers="rain", model="predrnn", trained=str(corner))
     return issue(cube((128, 128), runner), trained, runner, 2)
 
 
-def whole_stage(shape: tuple[int, int], runner: Runner) -> list[dict]:
+def whole_stage(sizes: Sequence[tuple[tuple[int, int], int]], runner: Runner) -> list[dict]:
     """Training, the issue, the hindcast, its scores and the picture; then the same call with nothing new."""
-    with job_at(cube(shape, runner), runner) as job:
-        costs = {run: measure(lambda: stage.run(job, DEFAULT)) for run in ("first", "nothing new")}
-    return [{"pixels": shape[0] * shape[1], "run": run, **cost.columns()} for run, cost in costs.items()]
+    rows = []
+    for shape, seasons in sizes:
+        with job_at(cube(shape, runner, seasons), runner) as job:
+            first, again = (measure(lambda: stage.run(job, DEFAULT)) for _ in range(2))
+        size = {"pixels": shape[0] * shape[1], "seasons": seasons}
+        rows.append({**size, **first.columns(), "nothing new s": again.wall})
+    return rows
 
 
 def main() -> None:
     with Runner() as runner:
-        rows = [issue(cube(shape, runner), DEFAULT, runner, 2) for shape in ((512, 1024), (2048, 2560))]
-        table("One issue", [*rows, predrnn(runner)])
-        table("The whole stage", [row for shape in ((256, 256), (2048, 2560)) for row in whole_stage(shape, runner)])
+        whole_stage([((8, 8), 39)], runner)  # so that no timing counts imports or compilation
+        sizes = [((220, 240), 39), ((220, 240), 399), ((220, 240), 79), (SMALL, 79), (LARGE, 79)]
+        table("The whole stage", whole_stage(sizes, runner))
+        table("One issue", [issue(cube(LARGE, runner), DEFAULT, runner, 1), predrnn(runner)])

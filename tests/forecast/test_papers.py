@@ -15,12 +15,20 @@ from covercube.forecast import stage
 from covercube.forecast.models import sequence
 from covercube.learn.files import ModelFile
 from covercube.recipe import load
+from covercube.runner import Runner
 from tests.forecast.planted import best_baseline, first_lead, forecast, opened, pasture
 
 SMALL = {"context": 3, "site_size": 16, "network": {"layers": 1, "filters": 8}}
 BRIEF = {**SMALL, "training": {"epochs": 1}}
 
 on_the_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="only a CPU repeats exactly")
+
+
+@pytest.fixture(scope="module")
+def runner():
+    """Networks this small only lose time on a second thread."""
+    with Runner(workers=1) as runner:
+        yield runner
 
 
 def description(output):
@@ -30,14 +38,15 @@ def description(output):
 @pytest.mark.parametrize("model", ["convlstm", "predrnn"])
 def test_it_learns_a_moving_rain_driven_signal(tmp_path, runner, model):
     """Without the rain the least MAE is 6.0, and without the movement 3.9 or more."""
-    training = {"epochs": 30, "learning_rate": 0.02, "batch": 2}
+    training = {"epochs": 30, "learning_rate": 0.02, "batch": 1}
     arrays = pasture(36, (14, 16))
     outcome = forecast(tmp_path, runner, arrays, model=model, **SMALL, training=training, scenarios=["dry", "wet"])
     assert first_lead(outcome)["model"] < 3.2 < best_baseline(outcome) / 2
     issued = opened(tmp_path, "forecast").isel(issued=0)
     assert issued.cover.notnull().all()
     assert (issued.cover_if_wet - issued.cover_if_dry).sel(lead=2).mean() > 8
-    assert 0.75 < pd.read_csv(tmp_path / "tables/forecast_scores.csv").coverage_90[0] < 0.98
+    scores = pd.read_csv(tmp_path / "tables/forecast_scores.csv").query("method == 'model'")
+    assert scores.coverage_90.between(0.75, 0.98).all()  # at the second lead, too, whose rain is unknown
 
 
 @on_the_cpu
@@ -104,9 +113,9 @@ def test_the_twin_learns_a_moving_rain_driven_signal_over_an_irregular_area(tmp_
         for name, values in (("cover", cover), ("rain", rain))
     }
     settings = {"model": "twin", "target": ["cover", "rain"], "drivers": [], "context": 2, "site_size": 8}
-    training = {"epochs": 40, "learning_rate": 0.005, "batch": 32}
+    training = {"epochs": 25, "learning_rate": 0.002}
     outcome = forecast(
-        tmp_path / "a", runner, arrays, months=12, **settings, network={"filters": 12}, training=training
+        tmp_path / "a", runner, arrays, months=12, **settings, network={"filters": 32}, training=training
     )
     assert first_lead(outcome)["model"] < 0.45 * best_baseline(outcome)
     np.testing.assert_array_equal(opened(tmp_path / "a", "forecast").cover[0, 1].isnull(), cols >= 19)

@@ -67,10 +67,12 @@ def test_quantiles_never_cross_and_agree_with_the_probabilities(first, store):
 
 
 def test_intervals_are_calibrated_at_every_lead(first):
+    """At the first lead most of the error is the climatology's, which keeps shrinking, so intervals err wide."""
     scores = pd.read_csv(first[0] / "tables/forecast_scores.csv").query("method == 'model'")
     assert scores.lead.tolist() == list(range(1, 9))
-    assert scores.coverage_90.between(0.85, 0.96).all()
-    assert scores.coverage_50.between(0.43, 0.6).all()
+    assert 0.9 < scores.coverage_90.iloc[0] < 0.99
+    assert scores.coverage_90[1:].between(0.86, 0.94).all()
+    assert scores.coverage_50[1:].between(0.44, 0.56).all()
 
 
 def test_gaps_stay_masked_clouded_pixels_are_forecast_and_a_missing_driver_is_flagged(first):
@@ -192,6 +194,16 @@ def test_a_large_area_is_tested_on_sampled_sites_and_forecast_everywhere(tmp_pat
     pairs = [np.stack([hindcast, arrays["cover"][18:]], 1)[..., y : y + 8, x : x + 8] for y, x in corners]
     ssim = np.mean([structural_similarity(*pair.astype(float), data_range=100) for site in pairs for pair in site])
     assert outcome.tables["The model's other scores"][0]["ssim"] == pytest.approx(ssim)
+
+
+def test_cleared_forest_is_not_forecast_to_grow_back_at_once(tmp_path, runner):
+    """Training sees only noise round a steady level, so the fitted blend alone would miss by the whole 50."""
+    cover = np.random.default_rng(0).normal(80, 2, (40, 6, 6)).astype(np.float32)
+    cover[36:, :3] -= 50
+    forecast(tmp_path, runner, {"cover": cover}, drivers=[], training={"epochs": 1})
+    issued = opened(tmp_path, "forecast").cover[0, 0].values
+    assert abs(issued[:3] - 30).mean() < 4
+    assert abs(issued[3:] - 80).mean() < 1.2
 
 
 def without_last_rain():

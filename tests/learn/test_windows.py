@@ -1,9 +1,12 @@
+import errno
+import io
 import tracemalloc
 
 import numpy as np
 import psutil
 import pytest
 
+from covercube import CovercubeError
 from covercube.core.grid import Window
 from covercube.learn.windows import Windows
 from tests.stores import albers, job_at, publish
@@ -51,13 +54,24 @@ def test_a_seed_fixes_the_order(cube):
 def test_memory_stays_within_the_budget(tmp_path, runner):
     with job_at(tmp_path, runner) as job:
         cube = publish(job, {"cover": np.ones((24, 512, 512), np.float32)}, grid=albers((512, 512), tile=256))
-    windows = Windows(cube, ["cover"], cube.grid.window.split(64), range(24), 3, memory=8_000_000)
+    cube.dataset()  # imports are no part of the budget
     tracemalloc.start()
+    windows = Windows(cube, ["cover"], cube.grid.window.split(64), range(24), 3, memory=8_000_000)
     count = sum(len(batch["values"]) for batch in windows.batches(2, np.random.default_rng(0)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 64 * 22
     assert peak < 8_000_000  # the cube is 25 MB
+
+
+def test_a_full_disk_is_named(cube, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", Full)
+    with pytest.raises(CovercubeError, match=r"No space left on device.*Point TMPDIR"):
+        Windows(cube, ["cover"], PLACES, range(6), 4, memory=50_000)
 
 
 @pytest.mark.timeout(60)

@@ -15,7 +15,6 @@ from covercube.forecast.tally import Tally, Weather
 from covercube.forecast.variables import target_variables
 from covercube.store import Published
 
-_ISSUES_A_TASK = 12
 _TABLES = ("scores", "decay", "seasons", "sites", "correlations")
 
 
@@ -79,10 +78,10 @@ def verify(outlook: Outlook, forecast: Published, before: Mapping[str, Any]) -> 
 def _tallies(
     outlook: Outlook, record: Record, store: Published, sites: Mapping[int, Window], issues: Mapping[int, int]
 ) -> Iterator[Tally]:
-    cube, section, card, pairs = outlook.cube, outlook.section, outlook.card, list(issues.items())
+    cube, section, card = outlook.cube, outlook.section, outlook.card
     for target, damping in zip(card.targets, card.damping, strict=True):
         arrays = {each.name: store.array(each.name) for each in target_variables(cube, section, target.name)}
-        for first in range(0, len(pairs), _ISSUES_A_TASK):
+        for group in outlook.batched(sorted(issues)):
             yield Tally(
                 target=target,
                 damping=damping[: section.horizon],
@@ -91,7 +90,7 @@ def _tallies(
                 periods=len(cube.periods),
                 forecasts=arrays,
                 sites=sites,
-                issues=dict(pairs[first : first + _ISSUES_A_TASK]),
+                issues={issue: issues[issue] for issue in group},
                 thresholds=outlook.thresholds,
                 scenarios=section.scenarios,
             )

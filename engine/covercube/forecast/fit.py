@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
@@ -29,7 +28,7 @@ class Fit:
         from covercube.forecast.sample import draw_sample
 
         cube, section, model = Published.open(self.output / "cube.zarr"), self.section, model_named(self.section.model)
-        started, split = time.monotonic(), choose(cube, section)
+        started, worked, split = time.monotonic(), time.process_time(), choose(cube, section)
         periods, targets = step_of(cube, split.trained_until), len(section.target)
         sample, layers = draw_sample(cube, section, split.train, periods)
         check_thresholds(section.thresholds or (), layers[:targets])
@@ -54,7 +53,11 @@ class Fit:
         fitted = model.fit(Course(cube, section, card, periods, sample, checkpoints, self.threads))
         errors = [[calibrate(lead) for lead in target] for target in fitted.errors]
         card = card.model_copy(update={"network": fitted.network, "errors": errors})
-        training: dict[str, Any] = {**fitted.training, "seconds": time.monotonic() - started}
+        training = {
+            **fitted.training,
+            "seconds": time.monotonic() - started,
+            "cpu_seconds": time.process_time() - worked,
+        }
         saved = ModelFile.save(folder, fitted.weights, card.model_dump(mode="json"), training)
         (folder / "checkpoints").remove()
         return saved

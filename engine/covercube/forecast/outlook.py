@@ -19,7 +19,7 @@ from covercube.learn.tiling import bounding
 from covercube.store import Draft, Layout, Piece, Published
 
 # A task holds the whole history of its tile, and a hindcast task holds several issues too.
-_FORECAST_TILE, _HINDCAST_TILE, _ISSUES_A_TASK = 512, 256, 8
+_FORECAST_TILE, _HINDCAST_TILE = 512, 256
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,11 @@ class Outlook:
     @property
     def thresholds(self) -> tuple[float, ...]:
         return thresholds_of(self.cube, self.section)
+
+    def batched(self, issues: Sequence[int]) -> list[Sequence[int]]:
+        """Issues that share one reading of the history. A longer history has larger groups, and so no more of them."""
+        size = max(8, step_of(self.cube, self.card.split.trained_until) // 9)
+        return [issues[first : first + size] for first in range(0, len(issues), size)]
 
     def record(self, coarsen: int = 1) -> Record:
         return Record.of(self.cube, self.section.layers, coarsen)
@@ -64,8 +69,8 @@ class Outlook:
         sites = split.test if split.sampled else ()
         tiles = tuple(tile for tile in layout.tiles if not sites or any((site & tile).size for site in sites))
         draft = self.job.draft("hindcast", replace(layout, tiles=tiles), summary=True)
-        groups = (issues[first : first + _ISSUES_A_TASK] for first in range(0, len(issues), _ISSUES_A_TASK))
-        self._build(draft, self.record(), [{n: n - issues[0] for n in group} for group in groups], "hindcast", sites)
+        groups = [{issue: issue - issues[0] for issue in group} for group in self.batched(issues)]
+        self._build(draft, self.record(), groups, "hindcast", sites)
         held_out = "sites, over periods that training also saw" if split.shares_periods else "periods"
         return self.job.publish(draft, {"model": self.model.id, "held_out": held_out}), draft.computed
 

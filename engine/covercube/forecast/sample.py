@@ -1,6 +1,6 @@
 """One pass over the training sites, for what every model needs: some pixels' histories, and each layer's range."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,7 +10,7 @@ from covercube.forecast.baselines import Floats
 from covercube.forecast.card import Layer
 from covercube.forecast.section import Forecast
 from covercube.forecast.split import no_values
-from covercube.learn.windows import Windows
+from covercube.learn.windows import Windows, sharing_chunks
 from covercube.store import Published, Variable
 
 _PIXELS = 2048
@@ -20,27 +20,20 @@ def draw_sample(
     cube: Published, section: Forecast, sites: Sequence[Window], periods: int
 ) -> tuple[Floats, list[Layer]]:
     """Histories as (layer, period, 3, 3 * pixel), each pixel amid its neighbours; and the layers' descriptions."""
-    names, steps = section.layers, range(periods)
-    windows = Windows(cube, names, sites, steps, periods, memory=int(section.training.memory_gb * 1e9))
-    squares, weights = [], []
+    names, steps, squares, draws = section.layers, range(periods), [], []
     lowest, highest = np.full((2, len(names)), np.nan)
-    for batch in windows.batches(1):
-        values, rng = batch["values"][0], np.random.default_rng([section.seed, batch["place"][0]])
+    for number, values in _histories(cube, section, sites, steps):
         lowest = np.fmin(lowest, np.fmin.reduce(values, (0, 2, 3)))
         highest = np.fmax(highest, np.fmax.reduce(values, (0, 2, 3)))
-        seen = np.argwhere(np.isfinite(values[:, 0]).any(0))
+        seen, rng = np.argwhere(np.isfinite(values[:, 0]).any(0)), np.random.default_rng([section.seed, number])
         rows, cols = rng.permutation(seen)[: -(-2 * _PIXELS // len(sites))].T
         padded = np.pad(values, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=np.nan)
-        squares.append((batch["place"][0], sliding_window_view(padded, (3, 3), (2, 3))[:, :, rows, cols]))
-        weights.append((batch["place"][0], rng.random(len(rows)) * len(rows) / len(seen)))
+        squares.append(sliding_window_view(padded, (3, 3), (2, 3))[:, :, rows, cols])
+        draws.append(rng.random(len(rows)) * len(rows) / len(seen))  # so that a site counts as much as it is filled
     if not squares:
         raise no_values(names[0], cube, steps)
-    # In the sites' order, so that the sample does not depend on how they were read; and thinned by their fill.
-    pool, draws = (
-        np.concatenate([part for _, part in sorted(parts, key=lambda pair: pair[0])], axis)
-        for parts, axis in ((squares, 2), (weights, 0))
-    )
-    sample = pool[:, :, np.argsort(draws)[:_PIXELS]].transpose(1, 0, 3, 2, 4).reshape(len(names), periods, 3, -1)
+    chosen = np.concatenate(squares, 2)[:, :, np.argsort(np.concatenate(draws))[:_PIXELS]]
+    sample = chosen.transpose(1, 0, 3, 2, 4).reshape(len(names), periods, 3, -1)
     centres = sample[:, :, 1, 1::3]
     for name, values in zip(names, centres, strict=True):
         if np.isnan(values).all():
@@ -53,6 +46,16 @@ def draw_sample(
         for name, values, low, high in zip(names, centres, lowest, highest, strict=True)
     ]
     return np.ascontiguousarray(sample), layers
+
+
+def _histories(
+    cube: Published, section: Forecast, sites: Sequence[Window], steps: range
+) -> Iterator[tuple[int, Floats]]:
+    """Each site that has values: its number, and its (period, layer, y, x) history."""
+    for group in sharing_chunks(cube, sites):
+        places, memory = [sites[number] for number in group], int(section.training.memory_gb * 1e9)
+        for batch in Windows(cube, section.layers, places, steps, len(steps), memory=memory).batches(1):
+            yield group[batch["place"][0]], batch["values"][0]
 
 
 def _describe(variable: Variable, values: Floats, minimum: float, maximum: float, wet: bool) -> Layer:

@@ -1,9 +1,8 @@
 """Chooses the periods and sites that train, validate and test a model."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date
-from itertools import islice
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from covercube.store import Published
 
 MOST_BLOCKS = 4096
 _WELL_FILLED = 0.5
+_CHOICE = 8  # squares with any values that are looked at for each site, where few are well filled
 
 
 def area_of(cube: Published) -> str:
@@ -102,19 +102,15 @@ def draw_sites(
     cells = list(dict.fromkeys(cell & extent for tile in cube.tiles for cell in tile.cells(size, size)))
     if len(cells) <= section.sites and not always:
         return tuple(cells), False
-    recent, shares = range(max(0, count - 2 * cube.periods[0].per_year), count), {}
-
-    def filled() -> Iterator[Window]:
-        for index in np.random.default_rng(section.seed).permutation(len(cells)):
-            shares[cells[index]] = _seen(cube, section, recent, cells[index]) / size**2
-            if shares[cells[index]] >= _WELL_FILLED:
-                yield cells[index]
-
-    sites = list(islice(filled(), section.sites))
-    sparse = sorted((cell for cell in shares if 0 < shares[cell] < _WELL_FILLED), key=lambda cell: -shares[cell])
-    if not (sites or sparse):
+    recent, fill, full = range(max(0, count - 2 * cube.periods[0].per_year), count), {}, 0
+    for index in np.random.default_rng(section.seed).permutation(len(cells)):
+        if share := _seen(cube, section, recent, cells[index]) / size**2:
+            fill[cells[index]], full = min(share, _WELL_FILLED), full + (share >= _WELL_FILLED)
+        if full == section.sites or len(fill) == _CHOICE * section.sites:
+            break
+    if not fill:
         raise no_values(section.target[0], cube, recent)
-    return (*sites, *sparse[: section.sites - len(sites)]), True
+    return tuple(sorted(fill, key=lambda cell: -fill[cell])[: section.sites]), True
 
 
 def no_values(name: str, cube: Published, steps: range) -> InputError:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covercube.core.grid import Window
-from covercube.forecast.baselines import Floats, baselines, follow_target, same_season
+from covercube.forecast.baselines import Floats, baselines, follow_target
 from covercube.forecast.card import Layer
 from covercube.forecast.distribution import QUANTILES
 from covercube.forecast.record import Record
@@ -49,22 +49,35 @@ class Tally:
         series = self.record.read(name, range(min(self.periods, known + leads)), window)
         first = min(self.issues) + 1 - per_year
         statistics = follow_target(series[:known].reshape(known, -1).copy(), per_year, first)
-        for issue, step in self.issues.items():
+        for (issue, step), usual in zip(self.issues.items(), self._usual(series), strict=True):
             stored = {key: array.read(step, window) for key, array in self.forecasts.items()}
             simple = baselines(statistics[:, : issue + 1 - first], per_year, self.damping)
             methods = {"model": stored[name]}
             methods |= {f"model, {scenario} drivers": stored[supposing(name, scenario)] for scenario in self.scenarios}
             methods |= {method: values.reshape(leads, *window.shape) for method, values in simple.items()}
-            for lead, latest in enumerate(issue + 1 + same_season(min(leads, self.periods - issue - 1), per_year)):
-                years = series[latest % per_year : max(0, latest + 1) : per_year]
+            for lead in range(min(leads, self.periods - issue - 1)):
+                observed, shares = series[issue + 1 + lead], usual[(issue + 1 + lead) % per_year]
                 for site, place in self.sites.items():
                     part, keys = place.inside(window), {"target": name, "site": site, "issue": issue, "lead": lead + 1}
                     made, products = ({k: v[lead][part] for k, v in images.items()} for images in (methods, stored))
-                    for sums in self._compare(series[issue + 1 + lead][part], made, products, years[part]):
+                    for sums in self._compare(observed[part], made, products, shares[part]):
                         yield {**keys, **sums}
 
+    def _usual(self, series: Floats) -> Iterator[Floats]:
+        """The Brier reference at each issue in turn, as (season, threshold, y, x).
+
+        It is how often the pixel had been under the threshold at that time of year, or a half if it was never seen.
+        """
+        limits = np.array([np.inf, *self.thresholds], np.float32)[:, None, None]
+        times = np.zeros((self.per_year, len(limits), *series.shape[1:]), np.uint16)
+        for period in range(max(self.issues) + 1):
+            times[period % self.per_year] += series[period] < limits
+            if period in self.issues:
+                seen, under = times[:, :1], times[:, 1:]
+                yield np.where(seen, under / np.maximum(seen, np.float32(1)), np.float32(0.5))
+
     def _compare(
-        self, observed: Floats, methods: Images, products: Images, years: Floats
+        self, observed: Floats, methods: Images, products: Images, usual: Floats
     ) -> Iterator[dict[str, object]]:
         """Low cover is what falls under the lowest threshold, or else under the training periods' 20th percentile."""
         truth = np.where(np.isnan(methods["model"]), np.nan, observed)
@@ -86,7 +99,7 @@ class Tally:
             sums |= {"low_error": error @ low, "low_absolute": size @ low, "similarity": similarity, "windows": windows}
             if method == "model":
                 sums |= self._intervals(seen, {key: values[scored] for key, values in products.items()})
-                sums |= self._chances(truth, products, years)
+                sums |= self._chances(truth, products, usual)
             yield {"method": method, **{key: float(value) for key, value in (land | sums).items()}}
 
     def _intervals(self, seen: Floats, products: Images) -> Sums:
@@ -98,15 +111,13 @@ class Tally:
             "inside_90": np.count_nonzero((misses[0.05] >= 0) & (misses[0.95] <= 0)),
         }
 
-    def _chances(self, truth: Floats, products: Images, years: Floats) -> Sums:
-        """The Brier reference is how often the pixel was under the threshold in that season of earlier years."""
-        sums, count = {}, np.isfinite(years).sum(0, np.uint16)
-        for threshold in self.thresholds:
-            chance, times = products[below(self.target.name, threshold)], (years < threshold).sum(0, np.uint16)
-            usual = np.where(count, times / np.maximum(count, np.float32(1)), np.float32(0.5))
+    def _chances(self, truth: Floats, products: Images, usual: Floats) -> Sums:
+        sums = {}
+        for threshold, share in zip(self.thresholds, usual, strict=True):
+            chance = products[below(self.target.name, threshold)]
             both, happened = np.isfinite(truth + chance), truth < threshold
             sums[f"brier_{threshold:g}"] = np.square(chance - happened)[both].sum()
-            sums[f"usual_{threshold:g}"] = np.square(usual - happened)[both].sum()
+            sums[f"usual_{threshold:g}"] = np.square(share - happened)[both].sum()
         return sums
 
 

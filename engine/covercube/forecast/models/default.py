@@ -96,7 +96,7 @@ def _forecast(
             batch[..., :count] = summary[..., part]
             inputs = feature.features(card, target, unit, batch, horizon)
             departure, spread = map(to_array, committee.consensus(*map(tensor, inputs[:4])))
-            out[0, :, part] = (inputs.climatology + unit * departure)[:, :count]
+            out[0, :, part] = (inputs.base + unit * departure)[:, :count]
             out[1, :, part] = unit * spread[:, :count]
         response = to_array(committee.response[:horizon, 0, :, None])
     for scenario, scores in zip(out[2:], futures, strict=True):

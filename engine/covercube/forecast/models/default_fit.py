@@ -33,7 +33,7 @@ _TRUSTS = np.array([0, 0.25, 0.5, 0.75], np.float32)
 
 @dataclass(frozen=True)
 class _Cases:
-    """Past forecasts to learn from. `outcome` is the departure from climatology that followed, as (lead, case).
+    """Past forecasts to learn from. `outcome` is the departure from the base that followed, as (lead, case).
 
     `fold` is the member that does not see the case.
     """
@@ -94,9 +94,7 @@ def _draw_cases(course: Course, index: int) -> _Cases:
 
     inputs = feature.features(card, target, unit, summary[:, issue + np.arange(memory)[:, None], pixel], horizon)
     later = issue + np.arange(1, horizon + 1)[:, None]
-    outcome = (
-        np.pad(observed, ((0, horizon), (0, 0)), constant_values=np.nan)[later, pixel] - inputs.climatology
-    ) / unit
+    outcome = (np.pad(observed, ((0, horizon), (0, 0)), constant_values=np.nan)[later, pixel] - inputs.base) / unit
     if (lacking := np.flatnonzero(~np.isfinite(outcome).any(1))).size:
         raise InputError(
             f"forecast: '{target.name}' has too few values before the test periods to learn lead {lacking[0] + 1}. "
@@ -113,9 +111,14 @@ def _folds(issue: NDArray[np.intp], per_year: int) -> NDArray[np.intp]:
 
 
 def _fit_blend(cases: _Cases, lead: int, damping: float) -> Floats:
-    """Each member's weights as (member, term), drawn toward the mean of the damped anomaly and the mixture."""
+    """Each member's weights as (member, term), drawn toward the mean of the damped anomaly and the mixture.
+
+    Errors count in spreads, so that the most variable pixels and seasons do not decide for all.
+    """
     known = np.isfinite(cases.outcome[lead])
-    terms, outcome, fold = cases.inputs.terms[lead][:, known], cases.outcome[lead, known], cases.fold[known]
+    spread, fold = cases.inputs.spreads[lead, 0, known], cases.fold[known]
+    weight = spread.mean() / spread
+    terms, outcome = cases.inputs.terms[lead][:, known] * weight, cases.outcome[lead, known] * weight
     prior = np.zeros(len(terms), np.float32)
     prior[[feature.BLEND.index("anomaly"), feature.BLEND.index("mixture")]] = damping / 2, 1 / 2
     pull = (_LATER_PULL if lead else _PULL) / len(np.unique(cases.issue[known]))

@@ -10,39 +10,41 @@ from covercube.forecast.card import Card, Layer
 from covercube.kernels import climatology as stats
 from covercube.kernels.climatology import follow, neighbourhood, sensitivity
 
-BLEND = ("anomaly", "drift", "persistence", "last year", "mixture", "score", "neighbours", "score drift")
-"""The terms of the blend, each a departure from climatology. Each driver adds three."""
+BLEND = ("anomaly", "drift", "flatter cycle", "last year", "mixture", "score", "neighbours", "score drift")
+"""The terms of the blend, each a departure from climatology. Each driver adds four."""
 
 FUTURE_LAGS = 3
 _NEIGHBOURS = stats.STATISTICS
 _DRIVERS = _NEIGHBOURS + 1  # then a score and a sensitivity for each
 _DRIVER_POOLING = 30.0  # dry-season rain is near 0, so its own spread would make a shower look like a flood
 _LARGEST_DRIVER = 8.0
+_BREAK_BEGINS, _BREAK_WHOLE = 1.2, 2.0  # how many times worse than a rule that follows the level climatology has done
 
 
 class Features(NamedTuple):
-    """`series` is (period, feature, pixel), `climatology` is (lead, pixel), and the rest are (lead, feature, pixel).
+    """`series` is (period, feature, pixel), `base` is (lead, pixel), and the rest are (lead, feature, pixel).
 
-    All but the climatology are in units of the usual anomaly, or have none.
+    A forecast is the base plus a weighted sum of the terms. All but the base are in units of the usual anomaly,
+    or have none.
     """
 
     series: Floats
     traits: Floats
     terms: Floats
     spreads: Floats
-    climatology: Floats
+    base: Floats
 
 
 def sizes(card: Card) -> dict[str, int]:
     """How many features of each kind there are."""
     drivers = len(card.drivers)
-    terms = len(BLEND) + 3 * drivers
-    return {"series": 3 + drivers, "traits": terms + 6, "terms": terms, "spreads": 3, "futures": FUTURE_LAGS * drivers}
+    terms = len(BLEND) + 4 * drivers
+    return {"series": 3 + drivers, "traits": terms + 6, "terms": terms, "spreads": 4, "futures": FUTURE_LAGS * drivers}
 
 
 def memory(card: Card) -> int:
     """How many periods of a summary, up to the issue, the features need."""
-    return max(card.context, card.per_year)
+    return max(card.context, card.per_year, 2)
 
 
 def summarise(card: Card, target: Floats, drivers: Iterable[Floats], first: int) -> Floats:
@@ -79,24 +81,37 @@ def features(card: Card, target: Layer, unit: float, summary: Floats, horizon: i
     scores = filled(recent[stats.SCORE], 0)
     series = [scores, recent[_NEIGHBOURS], np.isnan(recent[stats.SCORE]), *summarised_scores(recent)]
 
-    terms = [term / unit for term in (anomaly, now[stats.DRIFT], last - climatology, last_year - climatology)]
-    terms += [_mixture(now[stats.MISSES : stats.STATISTICS] / unit, *terms)]
+    departures = anomaly, now[stats.DRIFT], last - climatology, last_year - climatology, now[stats.LEVEL] - climatology
+    anomaly, drift, persistence, last_year, flat = (departure / unit for departure in departures)
+    misses, years = now[stats.MISSES : stats.STATISTICS] / unit, summary[stats.COUNT, seasons]
+    mixture, broken = _mixture(misses, anomaly, drift, persistence, last_year), _broken(misses)
+    terms = [anomaly, drift, 4 * noise * np.tanh(flat / noise) / (years + 1), last_year, mixture]
     terms += [spread * term for term in (scores[-1], now[_NEIGHBOURS], now[stats.SCORE_DRIFT])]
-    for score, slope in zip(now[_DRIVERS::2], now[_DRIVERS + 1 :: 2], strict=True):
-        terms += [spread * (2 * np.tanh(score / 2)), noise * score, spread * (score * slope)]
+    for (before, score), slope in zip(summarised_scores(summary[:, -2:]), now[_DRIVERS + 1 :: 2], strict=True):
+        terms += [spread * (2 * np.tanh(each / 2)) for each in (score, before)]
+        terms += [noise * score, spread * (score * slope)]
     blended = _stacked(terms, climatology.shape)
 
     levels = (climatology - target.mean, now[stats.LAST] - target.mean, climatology - now[stats.LEVEL])
     traits = [*(blended / (2 * spread[:, None])).swapaxes(0, 1), *(level / target.deviation for level in levels)]
     traits += [np.log(spread), np.log(filled(now[stats.SPREAD] / unit + 0.05, noise) / spread)]
-    traits += [3 / (summary[stats.COUNT, seasons] + 2)]
+    traits += [3 / (years + 2)]
     return Features(
         _stacked(series, scores.shape) / np.float32(2),
         np.clip(_stacked(traits, climatology.shape), -2.5, 2.5),
-        blended,
-        _stacked([spread, noise, np.ones_like(noise)], climatology.shape),
-        climatology,
+        blended * (1 - broken),
+        _stacked([spread, noise, misses.min(0) / 8, np.ones_like(noise)], climatology.shape),
+        climatology + unit * broken * mixture,
     )
+
+
+def _broken(misses: Floats) -> Floats:
+    """From 0 to 1, how far clearing, fire or dieback has made the pixel's climatology useless.
+
+    The training years may hold no such break to learn from, so the mixture then takes over from the fitted blend.
+    """
+    ratio = (misses[:2].min(0) + 0.1) / (misses[2:].min(0) + 0.1)
+    return np.asarray(np.clip((ratio - _BREAK_BEGINS) / (_BREAK_WHOLE - _BREAK_BEGINS), 0, 1))
 
 
 def _mixture(misses: Floats, anomaly: Floats, drift: Floats, persistence: Floats, last_year: Floats) -> Floats:

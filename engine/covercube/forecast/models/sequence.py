@@ -41,12 +41,19 @@ def fit(course: Course) -> Fitted:
     else:
         lessons = Lessons.in_time(course, card.split.train, card.horizon, min_valid)
     trained = _train(course, size, lessons, "network")
-    network = trained.network
-    with predicting(network):
-        rollouts = _rollouts(network, course, lessons)
-        pairs = ([to_array(network.unscaled(part[:, card.context - 1 :])) for part in pair] for pair in rollouts)
-        errors = held_out_errors(((forecast, truth) for forecast, truth in pairs), section.seed)
+    errors = held_out_errors(_unforeseen(trained.network, course, lessons), section.seed)
     return Fitted(trained.weights, errors, {**trained.summary, "search": trials}, size)
+
+
+def _unforeseen(network: Recurrent, course: Course, lessons: Lessons) -> Iterator[tuple[Floats, Floats]]:
+    """Forecasts and truths of the validation windows, with drivers no better known than in a real forecast."""
+    card, shape = course.card, lessons.validation.shape
+    for batch in lessons.validation.batches(course.section.training.batch or 4):
+        windows = batch["values"]
+        for index, layer in enumerate(card.drivers, len(card.targets)):
+            series = windows[:, :, index].swapaxes(0, 1)
+            series[card.context :] = future(series, card.context - 1, card.horizon, card.per_year, layer, "median")
+        yield _roll(network, card, shape, windows, ()), windows[:, card.context :, : len(card.targets)]
 
 
 def _search(course: Course, search: Search) -> tuple[Network, list[dict[str, Any]]]:
@@ -70,7 +77,7 @@ def _network(card: Card, size: Network) -> Recurrent:
     built: Recurrent = network(
         len(card.targets), len(card.drivers), size.layers, size.filters, size.kernel, size.batch_norm
     )
-    built.scaling = torch.from_numpy(card.scaling())
+    built.scaling, built.usual = torch.from_numpy(card.scaling()), torch.tensor([layer.mean for layer in card.drivers])
     return built
 
 
@@ -157,7 +164,6 @@ def predict(request: Request) -> Iterator[Prediction]:
             for index, (layer, series) in enumerate(zip(card.drivers, drivers, strict=True), len(card.targets)):
                 part = window[:, index][inside.inside(reach)]
                 part[card.context :] = future(series, issue, request.horizon, card.per_year, layer, scenario)
-                part[np.isnan(part)] = layer.mean
             mosaics[scenario] = mosaic(request, patches, roll, window, wanted.__contains__, len(card.targets))
         scenarios: dict[Scenario, Floats] = {scenario: mosaics[scenario] for scenario in request.scenarios}
         yield Prediction(mosaics["median"], np.ones_like(mosaics["median"]), scenarios)

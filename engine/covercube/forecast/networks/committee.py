@@ -61,7 +61,7 @@ class Committee(nn.Module):
         return state
 
     def consensus(self, series: Tensor, traits: Tensor, terms: Tensor, spreads: Tensor) -> tuple[Tensor, Tensor]:
-        """The departure from climatology, and its spread, as (lead, pixel)."""
+        """The departure from the base, and its spread, as (lead, pixel)."""
         leads = len(terms)
         departure = (self.blend[:leads].mean(1, keepdim=True) @ terms)[:, 0]
         spread = (self.spread[:leads] @ spreads)[:, 0]

@@ -19,11 +19,12 @@ State = tuple[Tensor, ...]
 class Recurrent(nn.Module):
     """Reads each period's targets, their gap masks and the drivers, and predicts the next period's targets.
 
-    `scaling` holds each layer's minimum and span. Windows are (batch, period, layer, y, x) in physical units,
-    targets first, with NaN for gaps.
+    `scaling` holds each layer's minimum and span, and `usual` the value that stands in for each missing driver.
+    Windows are (batch, period, layer, y, x) in physical units, targets first, with NaN for gaps.
     """
 
     scaling: Tensor
+    usual: Tensor
 
     def __init__(self, targets: int, drivers: int, filters: int, states: int, batch_norm: bool) -> None:
         super().__init__()
@@ -31,6 +32,7 @@ class Recurrent(nn.Module):
         self.channels = -(-(2 * targets + drivers) // 8) * 8  # tensor cores take channels in eights
         self.head = nn.Sequential(nn.Conv2d(filters, targets, 1), *([nn.BatchNorm2d(targets)] if batch_norm else []))
         self.register_buffer("scaling", torch.stack([torch.zeros(targets + drivers), torch.ones(targets + drivers)]))
+        self.register_buffer("usual", torch.zeros(drivers))
 
     def step(self, frame: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
         """The top hidden state, the whole state, and a penalty to add to the loss."""
@@ -38,7 +40,8 @@ class Recurrent(nn.Module):
 
     def scaled(self, window: Tensor) -> Tensor:
         minimum, span = self.scaling[..., None, None].unbind()
-        return (window - minimum) / span
+        usual = pad(self.usual, (self.targets, 0), value=torch.nan)[:, None, None]
+        return (torch.where(window.isnan(), usual, window) - minimum) / span
 
     def unscaled(self, predictions: Tensor) -> Tensor:
         minimum, span = self.scaling[:, : self.targets, None, None].unbind()
@@ -48,7 +51,7 @@ class Recurrent(nn.Module):
         """Predictions of periods 1 onward from a scaled window, and the mean penalty.
 
         Where `shown` (batch, period) is false, the network is fed its own last prediction, with no gaps, in place
-        of the targets. A missing driver is fed as its minimum. With `fused`, a GPU runs compiled steps.
+        of the targets. With `fused`, a GPU runs compiled steps.
         """
         step = _compiled(type(self).step) if fused and window.is_cuda and shutil.which("gcc") else type(self).step
         device = window.device.type

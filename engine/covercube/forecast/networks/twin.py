@@ -37,6 +37,9 @@ class Twin(nn.Module):
             nn.ConvTranspose2d(filters, bands, 4, 2, 1),
         )
         self.register_buffer("scaling", torch.ones(blocks, 2, bands))
+        for layer in (*self.encoder, *self.generator[:-1]):
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
+                nn.init.kaiming_normal_(layer.weight, 0.2)  # torch's own start fades the input over this many layers
 
     def scaled(self, window: Tensor, block: Tensor) -> Tensor:
         """Each block's training range becomes -1 to 1."""
