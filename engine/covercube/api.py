@@ -124,7 +124,8 @@ def info(place: RecipeLike) -> "list[Outcome]":
 def open(place: RecipeLike, name: str | None = None, **options: Any) -> Any:
     """A store as an xarray Dataset (by default the cube), a table as a DataFrame, or metrics as a dict.
 
-    `name` is such as "forecast", "tables/alerts" or "metrics/forecast". `options` go to `xarray.open_zarr`.
+    `name` is such as "forecast", "tables/alerts" or "metrics/forecast". `options` go to `xarray.open_zarr`,
+    or for a table to `pandas.read_parquet`.
     """
     from covercube.access.opening import open_part
 

@@ -8,7 +8,7 @@ from covercube.core.weights import zone_weights, zones_by_tile
 
 ZONES = np.array(
     [
-        shapely.Point(150.2, -23.1).buffer(0.09).difference(shapely.box(150.18, -23.12, 150.23, -23.1)),
+        shapely.Point(150.2, -23.1).buffer(0.09, 100).difference(shapely.box(150.18, -23.12, 150.23, -23.1)),
         shapely.box(150.103, -23.107, 150.106, -23.102),
         shapely.box(149.9, -23.15, 150.155, -23.05) | shapely.box(150.25, -23.19, 150.27, -23.17),
         shapely.box(10, 10, 11, 11),

@@ -23,7 +23,7 @@ def open_part(place: Location, name: str | None, options: dict[str, Any]) -> Any
     folder, _, stem = name.partition(".")[0].rpartition("/")
     if folder == "metrics" and (data := (place / f"metrics/{stem}.json").read()) is not None:
         return json.loads(data)
-    if folder in ("", "tables") and (table := read_table(place / "tables", stem)) is not None:
+    if folder in ("", "tables") and (table := read_table(place / "tables", stem, **options)) is not None:
         return table
     files = (f"{folder}/{file.partition('.')[0]}" for folder in _FOLDERS for file in (place / folder).files())
     if not (present := dict.fromkeys([*published(place), *files])):

@@ -37,8 +37,8 @@ def point_histories(readers: Readers, points: Points, names: Sequence[str], step
             for places, rows, cols in chunks:
                 tasks.append(partial(_read, array, [0] if static else steps[part], rows, cols))
                 homes.append((values[name], (places, part)))
-    for (whole, part), found in zip(homes, readers.map(tasks, "query"), strict=True):
-        whole[part] = found
+    for (whole, index), found in zip(homes, readers.map(tasks, "query"), strict=True):
+        whole[index] = found
     place, step, lead = (index.ravel() for index in np.indices(shape))
     when = dates(store, np.asarray(steps)[step], lead + bool(store.layout.leads)) if store.periods else {}
     columns = {key: table[key].to_numpy()[place] for key in table} | when

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import fsspec
-
 from covercube.core.errors import InputError
 from covercube.core.location import Location
 
@@ -32,4 +30,4 @@ def drafted(file: Location) -> Iterator[Path]:
         if beside:
             os.replace(draft, file.url)
         else:
-            fsspec.core.url_to_fs(file.url)[0].put_file(str(draft), file.url)
+            file.upload(draft)

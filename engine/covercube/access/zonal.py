@@ -36,6 +36,10 @@ class Measure:
     percentiles: tuple[int, ...] = ()
     thresholds: tuple[float, ...] = ()
 
+    @property
+    def settings(self) -> object:
+        return self.percentiles, self.thresholds
+
     def __call__(self, patch: Patch, steps: Sequence[int]) -> pd.DataFrame:
         levels, thresholds = np.array(self.percentiles, np.float64) / 100, np.array(self.thresholds, np.float32)
         planes = _planes(self.images.read, self.images.leads, patch, steps)
@@ -50,6 +54,10 @@ class Count:
     """The hectares of each class. A result has a row for each step, lead and zone, and each class that it holds."""
 
     images: Array
+
+    @property
+    def settings(self) -> object:
+        return {"classes": list(self.images.variable.classes)}
 
     def __call__(self, patch: Patch, steps: Sequence[int]) -> pd.DataFrame:
         variable, tables = self.images.variable, []

@@ -19,12 +19,12 @@ def write_table(folder: Location, name: str, table: Any) -> Location:
     return csv
 
 
-def read_table(folder: Location, name: str) -> Any:
-    """The DataFrame that `write_table` wrote, or None if there is none."""
+def read_table(folder: Location, name: str, **options: Any) -> Any:
+    """The DataFrame that `write_table` wrote, or None if there is none. `options` go to `pandas.read_parquet`."""
     import pandas
 
     data = (folder / f"{name}.parquet").read()
-    return None if data is None else pandas.read_parquet(io.BytesIO(data))
+    return None if data is None else pandas.read_parquet(io.BytesIO(data), **options)
 
 
 def csv_bytes(table: Any) -> bytes:

@@ -18,6 +18,7 @@ Geometries = NDArray[Any]
 # In pixels. exactextract 0.3 can lose a whole pixel when an edge passes exactly through its corner.
 _NUDGE = (1.1e-9, 0.7e-9)
 _SLIVER = 1e-8
+_MANY_VERTICES = 200
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ def zones_by_tile(
 
 
 def zone_weights(geometries: Geometries, grid: Grid, tile: Window) -> ZoneWeights:
-    """One row for each of these polygons, which are in the grid's CRS."""
+    """One row for each of these valid polygons, which are in the grid's CRS."""
+    # Mending a catchment's whole outline again for every tile would take seconds each time.
+    geometries, intricate = geometries.copy(), shapely.get_num_coordinates(geometries) > _MANY_VERTICES
+    geometries[intricate] = shapely.intersection(geometries[intricate], grid.crop(tile.pad(2)).extent.geom)
     # Measured in pixels from the tile's corner, every grid is the north-up one that exactextract expects.
     a, b, c, d, e, f = (~grid.crop(tile).affine)[:6]
     outlines = shapely.transform(geometries, lambda points: points @ [[a, -d], [b, -e]] + [c, -f] + _NUDGE)

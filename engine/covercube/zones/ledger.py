@@ -1,6 +1,5 @@
 """Measures what earlier runs have not, so that a new period costs one period's work."""
 
-import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from covercube.access.coverage import Patch, plan_patches, zone_hectares
 from covercube.access.zonal import Count, Measure, batches
 from covercube.core.digest import fingerprint
 from covercube.core.grid import Grid
+from covercube.core.tables import read_table
 from covercube.job import Job
 
 
@@ -59,15 +59,13 @@ class Ledger:
         return whole
 
     def _keys(self, series: Series) -> list[str]:
-        settings = [getattr(series.measure, key, None) for key in ("percentiles", "thresholds")]
-        shared = fingerprint(self._outlines, series.grid.to_json(), settings, type(series.measure).__name__)
+        shared = fingerprint(self._outlines, series.grid.to_json(), series.measure.settings)
         return [fingerprint(shared, step, token) for step, token in enumerate(series.tokens)]
 
     def _kept(self, name: str, keys: list[str]) -> list[pd.DataFrame]:
-        data = None if self._job.overwrite else (self._folder / f"{name}.parquet").read()
-        if data is None:
+        table = None if self._job.overwrite else read_table(self._folder, name)
+        if table is None:
             return []
-        table = pd.read_parquet(io.BytesIO(data))
         current = table[table.pop("key").isin(keys)]
         return [current] if len(current) else []
 
