@@ -22,7 +22,7 @@ _PIXELS_A_TASK = 64_000_000
 
 @dataclass(frozen=True)
 class Budget:
-    """The most cells along a picture's side, and in all the frames of a reel. A whole history has four times as many."""
+    """The most cells along a picture's side, and in all of a reel's frames; four times that for a long history."""
 
     side: int
     pixels: float
@@ -33,7 +33,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Picture:
-    """A painted layer. Each frame is a label and an image's address; `legend` holds the steps that are worth listing."""
+    """A painted layer. Each frame is a label and an image's address; `legend` leaves out absent classes."""
 
     layer: Layer
     scale: Scale | None
@@ -51,7 +51,7 @@ class Picture:
         )
         labels, frames = [label for reel in layer.reels for label in reel.labels], [f for each in images for f in each]
         legend = list(zip(scale.colours, scale.labels, strict=True))
-        if not scale.ticks and len(legend) > 5:
+        if not scale.ordered:
             shown = sum(np.bincount(scale.steps(frame).ravel(), minlength=len(legend) + 1) for frame in frames)
             legend = [entry for entry, pixels in zip(legend, np.asarray(shown)[1:], strict=True) if pixels]
         start = len(layer.before.labels) if layer.before else 0

@@ -5,7 +5,6 @@ ahead) run along the cube's periods; `ahead` along the newest forecast's leads; 
 the benchmark's run along its years; `classes.hectares` and `flags.hectares` have a last axis of classes.
 """
 
-import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from covercube.access.stores import spelled
 from covercube.core.location import Location
 from covercube.core.periods import Period
+from covercube.core.tables import read_table
 from covercube.report.subject import Subject
 
 Figures = dict[str, NDArray[Any]]
@@ -27,10 +27,10 @@ _MEANS = ["valid_hectares", "mean"]
 _WHOLE = 0.9  # of the forecast area, for a hindcast to be compared with the whole zone
 
 
-def read_table(output: Location, name: str, **options: Any) -> pd.DataFrame:
+def table_of(output: Location, name: str, **options: Any) -> pd.DataFrame:
     """A published table, or an empty one if there is none."""
-    data = (output / "tables" / f"{name}.parquet").read()
-    return pd.DataFrame() if data is None else pd.read_parquet(io.BytesIO(data), **options)
+    table = read_table(output / "tables", name, **options)
+    return pd.DataFrame() if table is None else table
 
 
 def below(threshold: float) -> str:
@@ -45,24 +45,25 @@ def series_names(subject: Subject) -> dict[str, str]:
 
 def read_book(output: Location, subject: Subject, zones: Sequence[str]) -> tuple[Figures, list[int]]:
     """The zones stage's tables, and the codes of the classes."""
-    index, book, codes = pd.Index(zones), Figures(), list[int]()
-    for family, rows, periods, columns in _series(output, subject):
-        book |= {
-            f"{family}.{name}": _dense(rows, index, periods, name) for name in columns if name in rows and len(rows)
-        }
-    mapped = {"classes": subject.classes, "flags": ("benchmark", "flags") if "benchmark" in subject.stores else None}
-    for family, (store, layer) in ((family, source) for family, source in mapped.items() if source):
-        rows = read_table(output, "zone_classes", filters=[("store", "==", store), ("layer", "==", layer)])
-        if len(rows):
-            kinds = sorted(subject.stores[store].variable(layer).classes or rows["class"].unique().tolist())
-            areas = [
-                _dense(rows[rows["class"] == code], index, subject.stores[store].periods, "hectares") for code in kinds
-            ]
-            book[f"{family}.hectares"], codes = (
-                np.nan_to_num(np.stack(areas, -1)),
-                codes or kinds * (family == "classes"),
+    index, book, codes = pd.Index(zones), Figures(), dict[str, list[int]]()
+    for family, rows, periods, wanted in _series(output, subject):
+        if columns := [name for name in wanted if name in rows and len(rows)]:
+            book.update(
+                zip((f"{family}.{name}" for name in columns), _dense(rows, index, periods, columns), strict=True)
             )
-    return paired(book), codes
+    mapped = {"classes": subject.classes, "flags": ("benchmark", "flags") if "benchmark" in subject.stores else None}
+    for family, (name, layer) in ((family, source) for family, source in mapped.items() if source):
+        store, rows = (
+            subject.stores[name],
+            table_of(output, "zone_classes", filters=[("store", "==", name), ("layer", "==", layer)]),
+        )
+        if len(rows):
+            codes[family] = sorted(store.variable(layer).classes or rows["class"].unique().tolist())
+            areas = [
+                _dense(rows[rows["class"] == code], index, store.periods, ["hectares"])[0] for code in codes[family]
+            ]
+            book[f"{family}.hectares"] = np.nan_to_num(np.stack(areas, -1))
+    return paired(book), codes.get("classes", [])
 
 
 def paired(book: Figures) -> Figures:
@@ -109,14 +110,14 @@ def _sum(values: NDArray[Any]) -> NDArray[np.float64]:
 def _series(output: Location, subject: Subject) -> Iterator[tuple[str, pd.DataFrame, Sequence[Period], list[str]]]:
     """Each family's rows, periods and columns."""
     names, areas = series_names(subject), [below(threshold) for threshold in subject.thresholds]
-    table = read_table(output, "zones", filters=[("layer", "in", [*names.values(), *BENCHMARKS])])
+    table = table_of(output, "zones", filters=[("layer", "in", [*names.values(), *BENCHMARKS])])
     sources = {family: ("cube", name) for family, name in names.items()}
     sources |= {name: ("benchmark", name) for name in BENCHMARKS if "benchmark" in subject.stores}
     for family, (store, name) in sources.items() if len(table) else ():
         rows, more = table[(table["store"] == store) & (table["layer"] == name)], ["hectares", "p05", "p95", *areas]
         yield family, rows, subject.stores[store].periods, _MEANS + more * (family == "main")
     if subject.forecast:
-        table = read_table(output, "zone_forecasts", filters=[("target", "==", subject.main)])
+        table = table_of(output, "zone_forecasts", filters=[("target", "==", subject.main)])
         columns = [*_MEANS, "q05", "q25", "q75", "q95", *areas]
 
         def issue(source: str, issued: Period) -> pd.DataFrame:
@@ -128,9 +129,11 @@ def _series(output: Location, subject: Subject) -> Iterator[tuple[str, pd.DataFr
             yield "last", issue(*subject.last_outlook[:2]), subject.periods[-1:], columns
 
 
-def _dense(rows: pd.DataFrame, zones: pd.Index, periods: Sequence[Period], column: str) -> NDArray[np.float32]:
-    places = zones.get_indexer(rows["zone"])
+def _dense(rows: pd.DataFrame, zones: pd.Index, periods: Sequence[Period], columns: list[str]) -> NDArray[np.float32]:
+    """(column, zone, period)."""
+    names = rows["zone"].astype("category").cat
+    places = zones.get_indexer(names.categories)[names.codes]
     steps = pd.DatetimeIndex([period.start for period in periods]).get_indexer(rows["time"])
-    values, found = np.full((len(zones), len(periods)), np.nan, np.float32), (places >= 0) & (steps >= 0)
-    values[places[found], steps[found]] = rows[column].to_numpy()[found]
+    values, found = np.full((len(columns), len(zones), len(periods)), np.nan, np.float32), (places >= 0) & (steps >= 0)
+    values[:, places[found], steps[found]] = rows[columns].to_numpy(np.float32)[found].T
     return values

@@ -5,6 +5,7 @@ import gzip
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Trace = dict[str, Any]
 # After Okabe and Ito, and Paul Tol: hues that colour-blind readers can tell apart.
 INK, GREY, GREEN, BLUE, SKY, ORANGE, RED = "#22302a", "#8a918c", "#117755", "#0072b2", "#88bbdd", "#e69f00", "#b84a00"
 OTHERS = (ORANGE, "#56b4e9", "#cc79a7", GREY, "#332288", "#999933")
+_DAY = 86_400_000  # milliseconds
 DASHES = ("dot", "dash", "dashdot", "longdash")
 
 
@@ -52,8 +54,9 @@ def packed(text: str) -> str:
     return base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
 
 
-def dates(periods: Iterable[Period]) -> list[str]:
-    return [period.start.isoformat()[:7] for period in periods]
+@lru_cache(maxsize=32)
+def dates(periods: tuple[Period, ...]) -> tuple[str, ...]:
+    return tuple(period.start.isoformat()[:7] for period in periods)
 
 
 def time_axis(step: str, **more: Any) -> dict[str, Any]:
@@ -62,7 +65,8 @@ def time_axis(step: str, **more: Any) -> dict[str, Any]:
 
 def axis(title: str = "", units: str = "", **more: Any) -> dict[str, Any]:
     """Percentages carry their sign; other units go in the title."""
-    named = " ".join(filter(None, (title, units not in ("", "%") and (f"({units})" if title else units) or "")))
+    plain = "" if units == "%" else units
+    named = f"{title} ({plain})" if title and plain else title or plain
     return {"title": {"text": named}, "ticksuffix": "%" * (units == "%"), **more}
 
 
@@ -88,7 +92,7 @@ def points(name: str, x: Any, y: Any, colour: str, symbol: str = "circle", size:
 def band(name: str, x: Sequence[Any], low: Any, high: Any, colour: str) -> Trace:
     """A closed shape for each run of known values, so that no fill crosses a gap."""
     known = np.flatnonzero(np.isfinite(low + high))
-    runs = np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)
+    runs = [run.tolist() for run in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)]
     xs = [place for run in runs for place in (*(x[step] for step in (*run, *run[::-1])), None)]
     ys = np.concatenate([part for run in runs for part in (low[run], high[run[::-1]], [np.nan])])
     return {"name": name, "x": xs, "y": ys, "mode": "none", "fill": "toself", "fillcolor": colour, "hoverinfo": "skip"}
@@ -98,10 +102,15 @@ def bars(name: str, x: Any, y: Any, colour: Any, **more: Any) -> Trace:
     return {"type": "bar", "name": name, "x": x, "y": y, "marker": {"color": colour}, **more}
 
 
+def block(name: str, periods: tuple[Period, ...], y: Any, colour: str) -> Trace:
+    """Bars that span their periods. They overlap a little, since a seam would look like a gap in the data."""
+    return bars(name, dates(periods), y, colour, offset=0, width=periods[0].months * 33 * _DAY)
+
+
 def level(y: float, colour: str = GREY) -> dict[str, Any]:
     """A dashed line across the chart."""
     style = {"color": colour, "width": 1, "dash": "dash"}
-    return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": style, "layer": "below"}
+    return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": style}
 
 
 def stripe(low: float, high: float, colour: str) -> dict[str, Any]:
@@ -124,7 +133,7 @@ def matrix(counts: Any, rows: str, columns: str) -> str:
     }
     style = {"colorscale": [[0, "#f7fbff"], [0.1, "#c6dbef"], [1, "#08519c"]], "showscale": False, "xgap": 2, "ygap": 2}
     trace = {"type": "heatmap", "z": shares, "zmin": 0, "zmax": 1, "hoverinfo": "x+y+text", **labels, **text, **style}
-    plain = {"type": "category", "showgrid": False, "showline": False}
+    plain: dict[str, Any] = {"type": "category", "showgrid": False, "showline": False}
     return chart(
         [trace], xaxis=axis(columns, **plain), yaxis=axis(rows, autorange="reversed", **plain), hovermode="closest"
     )

@@ -20,13 +20,14 @@ _MOST_COLOURS = 255
 
 @dataclass(frozen=True)
 class Scale:
-    """A value takes the colour of the step between two `edges`. `ticks` label the edges, unless the steps have names."""
+    """A value takes the colour of the step between two `edges`. `ticks` label those, unless the steps have names."""
 
     edges: tuple[float, ...]
     colours: tuple[str, ...]
     labels: tuple[str, ...]
     ticks: tuple[str, ...] = ()
     units: str = ""
+    ordered: bool = True
 
     @staticmethod
     def stepped(
@@ -70,13 +71,12 @@ class Scale:
         codes = sorted(classes)
         if len(codes) > _MOST_COLOURS:
             codes, classes = codes[:_MOST_COLOURS], {**classes, codes[_MOST_COLOURS - 1]: ("other classes", "#555555")}
-        return Scale(
-            tuple(codes[1:]), tuple(classes[code][1] for code in codes), tuple(classes[code][0] for code in codes)
-        )
+        names, colours = zip(*(classes[code] for code in codes), strict=True)
+        return Scale(tuple(codes[1:]), colours, names, ordered=False)
 
     def steps(self, image: NDArray[Any]) -> NDArray[np.uint8]:
         """Each pixel's step from 1, or 0 where it is missing."""
-        steps = (~np.isnan(image)).astype(np.uint8)
+        steps: NDArray[np.uint8] = (~np.isnan(image)).astype(np.uint8)
         for edge in np.array(self.edges, np.float32):
             steps += image >= edge
         return steps

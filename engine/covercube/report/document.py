@@ -18,7 +18,8 @@ from covercube.report.story import Story
 from covercube.report.trust import Trust
 from covercube.report.words import known
 
-_NAMED = 6
+_NAMED = 8
+_NEGLIGIBLE = 0.01  # of a zone's area
 
 
 @dataclass(frozen=True)
@@ -51,20 +52,22 @@ class Document:
     @property
     def worst(self) -> list[Paddock]:
         """The few that the first page names."""
-        least = 0 if self.story.threshold is None else 0.05  # hectares that round to none
-        return [paddock for paddock in self.ranked[:_NAMED] if paddock.story.risk > least]
+        least = 0 if self.story.threshold is None else _NEGLIGIBLE
+        return [paddock for paddock in self.ranked if paddock.story.risk > least * paddock.story.hectares][:_NAMED]
 
     def pins(self, paddocks: Sequence[Paddock]) -> list[tuple[Any, Paddock]]:
         """Where each zone's label goes, in percent of the map's width and height."""
         if not self.sheet:
             return []
-        places = (self.sheet.place(np.array(each.outline.point_on_surface().coords[0])) for each in paddocks)
+        places = (
+            self.sheet.place(np.array(shapely.maximum_inscribed_circle(each.outline).coords[0])) for each in paddocks
+        )
         return [
             ((100 * place / [self.sheet.width, self.sheet.height]).round(1), each)
             for place, each in zip(places, paddocks, strict=True)
         ]
 
-    @property
+    @cached_property
     def fence(self) -> list[str]:
         """The paths that a property's maps are cut to. The report of everything has none."""
         site = self.sheet and self.sheet.site
@@ -93,7 +96,7 @@ class Document:
         by_key = {picture.layer.key: picture for picture in stills}
         wanted = ("chance0", "forecast", *["main"] * bool(self.story.subject.thresholds), "classes", "main", *by_key)
         first = next((by_key[key] for key in wanted if key in by_key), None)
-        fields = {
+        fields: dict[str, Any] = {
             "first": first,
             "stills": by_key,
             "parts": {part.id: part for part in parts},
@@ -102,7 +105,7 @@ class Document:
             "recipe": "",
         }
         figures = {
-            "trends": [*main_charts(self.story), *other_charts(self.story)],
+            "trends": [*main_charts(self.story), *other_charts(self.story, bool(self.fence))],
             "data": [*gaps(self.story), *sources],
         }
         return render("page", self.story, document=self, **fields | figures | more).encode()

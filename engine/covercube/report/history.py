@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from covercube.core.periods import add_months
 from covercube.report import charts
 from covercube.report.book import FRACTIONS, ratio
 from covercube.report.charts import Figure, axis, band, bars, chart, dates, level, line, points, stripe, time_axis
 from covercube.report.story import Story
+from covercube.report.words import when
 
 _FRACTIONS = {"green": ("Green", "#2f8f63"), "dry": ("Dry", "#e6d08a"), "bare": ("Bare", "#8c510a")}
 _RECENT = 8
@@ -23,9 +23,9 @@ def main_charts(story: Story) -> list[Figure]:
     return [replace(_history(story), width=4), _outlook(story)] if story.has("ahead.mean") else [_history(story)]
 
 
-def other_charts(story: Story) -> list[Figure]:
-    """In rows that fill the page."""
-    rows = [*_shares(story), *_fractions(story), *_classes(story)], list(_benchmarks(story))
+def other_charts(story: Story, ranks: bool = True) -> list[Figure]:
+    """In rows that fill the page. The `ranks` of all the land together are 50 by design, so it goes without them."""
+    rows = [*_shares(story), *_fractions(story), *_classes(story)][:2], list(_benchmarks(story)) * ranks
     return [replace(figure, width=6 // len(row)) for row in rows for figure in row]
 
 
@@ -60,18 +60,18 @@ def _history(story: Story) -> Figure:
 
 def _outlook(story: Story) -> Figure:
     subject, past = story.subject, story.subject.periods[-_RECENT:]
-    x, traces = dates([past[-1], *subject.ahead]), []
+    x, traces = dates((past[-1], *subject.ahead)), []
 
     def onward(column: str) -> Any:
         return np.r_[story.latest(), story.figures[f"ahead.{column}"]]
 
     if story.has("ahead.q05"):
-        traces.append(band("9 in 10", x, onward("q05"), onward("q95"), "#d2e4f2"))
-        traces.append(band("1 in 2", x, onward("q25"), onward("q75"), "#9cc4e2"))
+        traces.append(band("Likely range", x, onward("q05"), onward("q95"), "#d2e4f2"))
+        traces.append(band("", x, onward("q25"), onward("q75"), "#9cc4e2"))
     usual = [story.usual(lead=lead + 1) for lead in range(len(subject.ahead))]
     traces += [
         line("Observed", dates(past), story.series("main")[-_RECENT:], charts.GREEN, showlegend=False),
-        line("Forecast", x, onward("mean"), charts.BLUE, dash="dot", showlegend=len(traces) == 0),
+        line("Forecast", x, onward("mean"), charts.BLUE, dash="dot"),
         points("Usual", x[1:], usual, charts.INK, "diamond-open", 6),
     ]
     limits = [level(threshold, charts.RED) for threshold in subject.thresholds]
@@ -82,11 +82,16 @@ def _outlook(story: Story) -> Figure:
 
 
 def _shares(story: Story) -> Iterator[Figure]:
-    subject, x = story.subject, dates(story.subject.periods)
+    subject = story.subject
     if subject.thresholds and story.has("main.mean"):
         colours = [charts.RED, "#f0c987", *["#f7e8c8"] * len(subject.thresholds)]
         traces = [
-            bars(f"Under {subject.amount.exact(threshold)}", x, 100 * story.series("main", threshold), colour)
+            charts.block(
+                f"Under {subject.amount.exact(threshold)}",
+                subject.periods,
+                100 * story.series("main", threshold),
+                colour,
+            )
             for threshold, colour in zip(subject.thresholds, colours, strict=False)
         ]
         y = axis(units="%", range=[0, 100], dtick=50)
@@ -98,23 +103,30 @@ def _shares(story: Story) -> Iterator[Figure]:
 
 def _fractions(story: Story) -> Iterator[Figure]:
     if all(story.has(f"{family}.mean") for family in FRACTIONS):
-        x = dates(story.subject.periods)
-        traces = [bars(name, x, story.series(family), colour) for family, (name, colour) in _FRACTIONS.items()]
+        periods = story.subject.periods
+        traces = [
+            charts.block(name, periods, story.series(family), colour) for family, (name, colour) in _FRACTIONS.items()
+        ]
         yield Figure("Green, dry and bare", chart=_stacked(traces, time_axis(story.subject.step)))
 
 
 def _classes(story: Story) -> Iterator[Figure]:
     if story.makeup and (store := story.subject.class_store):
         areas = story.figures["classes.hectares"]
-        shares, x = 100 * ratio(areas, areas.sum(-1, keepdims=True)), dates(store.periods)
+        shares, few = 100 * ratio(areas, areas.sum(-1, keepdims=True)), len(store.periods) <= _RECENT
+        x = [when(period) for period in store.periods] if few else dates(store.periods)
         named = zip(story.classes.values(), shares.T, strict=True)
         traces = [bars(name, x, share, colour) for (name, colour), share in named if (share > 0).any()]
-        drawn = _stacked(traces, time_axis(store.periods[0].step), showlegend=not story.has("main.mean"))
+        drawn = _stacked(
+            traces, {"type": "category"} if few else time_axis(store.periods[0].step), showlegend=True, bargap=0.15
+        )
         yield Figure("Classes through time", chart=drawn, tall=not story.has("main.mean"))
 
 
 def _stacked(traces: list[charts.Trace], x: dict[str, Any], **layout: Any) -> str:
-    return chart(traces, xaxis=x, yaxis=axis(units="%", range=[0, 100], dtick=50), barmode="stack", bargap=0, **layout)
+    return chart(
+        traces, xaxis=x, yaxis=axis(units="%", range=[0, 100], dtick=50), barmode="stack", **{"bargap": 0, **layout}
+    )
 
 
 def _benchmarks(story: Story) -> Iterator[Figure]:
@@ -125,7 +137,7 @@ def _benchmarks(story: Story) -> Iterator[Figure]:
     }
     for name, (title, caption, low, high, (least, most)) in described.items():
         if story.has(f"{name}.mean"):
-            years = [add_months(period.end, -1).year for period in story.subject.stores["benchmark"].periods]
+            years = story.subject.years
             shapes = [stripe(least, low, "#fbe9df"), stripe(high, most, "#e1eef6"), level((least + most) / 2)]
             trace = line(title, years, story.series(name), charts.INK, mode="lines+markers", marker={"size": 5})
             y = {

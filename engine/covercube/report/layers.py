@@ -18,9 +18,18 @@ RECENT = 12
 """Periods on the slider, for a layer that does not show them all."""
 
 _RANKS = (10, 30, 70, 90)
-_KEPT = ("Much worse than expected", "Worse", "As expected", "Better", "Much better")
+_KEPT = ("Much worse", "Worse", "As expected", "Better", "Much better")
 _AMONG = ("Lowest tenth", "Below average", "Average", "Above average", "Highest tenth")
 _DECILES = ("Decile 1", "2 to 3", "4 to 7", "8 to 9", "10")
+_BENCHMARKS = {
+    "quantile": ("Annual benchmark", "How well {} was kept over the year, given the weather and the land."),
+    "quantile_mean": ("Benchmark over recent years", "The mean of the last few annual benchmarks."),
+    "decile": ("Decile", "{} against the same place in earlier years. Decile 1 is the lowest tenth."),
+    "regional": ("Against the district", "{} among similar land nearby."),
+    "change": ("Change over the year", "{} less that of a year before."),
+    "expected": ("Expected change", "What the weather and the land would predict."),
+    "trend": ("Trend beyond rain", "The yearly trend in {} that rain does not explain."),
+}
 _CHANGES = {
     "direction": ("Direction of change", "From the first class seen to the last.", ("#b35806", "#f1efe9", "#2166ac")),
     "category": ("Amount of change", "By how often the class changed.", ("#f1efe9", "#bcbddc", "#807dba", "#3f007d")),
@@ -95,8 +104,8 @@ class Layer:
 
 def layers_of(subject: Subject) -> dict[str, Layer]:
     """By key, in the order of the map's menu."""
-    found = (*_outlook(subject), *_observed(subject), *_benchmark(subject), *_vegetation(subject), *_tests(subject))
-    return {layer.key: layer for layer in found}
+    kinds = _outlook, _observed, _benchmark, _vegetation, _changes, _tests
+    return {layer.key: layer for kind in kinds for layer in kind(subject)}
 
 
 def named_classes(variable: Variable, codes: Sequence[int]) -> dict[int, tuple[str, str]]:
@@ -121,11 +130,8 @@ def _scale(subject: Subject, variable: Variable) -> Scale | Callable[[Images], S
         return Scale.stepped(range(30, 100, 10), "BrBG", units, min(subject.thresholds, default=50))
     if variable.name == subject.main and subject.thresholds:
         return partial(Scale.fitted, ramp="BrBG", units=units, centre=min(subject.thresholds))
-    ramps = {
-        subject.rain: "Blues",
-        subject.main: "YlGn",
-        **dict(zip(subject.fractions, ("YlGn", "Purples", "Oranges"), strict=False)),
-    }
+    ramps: dict[str | None, str] = dict(zip(subject.fractions, ("YlGn", "Purples", "Oranges"), strict=False))
+    ramps |= {subject.rain: "Blues", subject.main: "YlGn"}
     return partial(Scale.fitted, ramp=ramps.get(variable.name, "cividis"), units=units)
 
 
@@ -148,9 +154,9 @@ def _outlook(subject: Subject) -> Iterator[Layer]:
         return
     forecast, main, amount, step = subject.forecast, subject.main, subject.amount, subject.step
     for place, (threshold, name) in enumerate(chances(forecast, main).items()):
-        scale = Scale.stepped((0.1, 0.25, 0.5, 0.75, 0.9), "OrRd", "%", times=100)
+        risk = Scale.stepped((0.1, 0.25, 0.5, 0.75, 0.9), "OrRd", "%", times=100)
         title = f"Chance of {amount.label} under {amount.exact(threshold)}"
-        yield Layer(f"chance{place}", "Outlook", title, "Darker land is more at risk.", scale, _ahead(forecast, name))
+        yield Layer(f"chance{place}", "Outlook", title, "Darker land is more at risk.", risk, _ahead(forecast, name))
     scale, note = _scale(subject, subject.cube.variable(main)), "As likely to be too high as too low."
     yield Layer("forecast", "Outlook", f"{amount.title} forecast", note, scale, _ahead(forecast, main))
     note = "It should be lower only one time in twenty."
@@ -175,19 +181,13 @@ def _benchmark(subject: Subject) -> Iterator[Layer]:
     if not (store := subject.stores.get("benchmark")):
         return
     amount = Quantity.of(replace(store.variable("change"), name=store.layout.definition["benchmark.target"]))
-    kept, gaps, label = Scale.worded(_RANKS, _KEPT, "RdBu"), _difference(amount.gap_units), amount.label
-    left_out = "Burnt and woody land is left out."
-    described = {
-        "quantile": ("Annual benchmark", f"How well {label} was kept over the year, given the weather and the land. {left_out}", kept),
-        "quantile_mean": ("Benchmark over recent years", "The mean of the last few annual benchmarks.", kept),
-        "decile": ("Decile", f"{amount.title} against the same place in earlier years. Decile 1 is the lowest tenth.", Scale.worded((2, 4, 8, 10), _DECILES, "RdBu")),
-        "regional": ("Against the district", f"{amount.title} among similar land nearby.", Scale.worded(_RANKS, _AMONG, "RdBu")),
-        "change": ("Change over the year", f"{amount.title} less that of a year before.", gaps),
-        "expected": ("Expected change", "What the weather and the land would predict.", gaps),
-        "trend": ("Trend beyond rain", f"The yearly trend in {label} that rain does not explain.", _difference(f"{amount.gap_units} a year".strip())),
-    }  # fmt: skip
-    for name, (title, note, scale) in described.items():
+    kept, among = (Scale.worded(_RANKS, words, "RdBu") for words in (_KEPT, _AMONG))
+    scales = {"quantile": kept, "quantile_mean": kept, "regional": among}
+    scales["decile"] = Scale.worded((2, 4, 8, 10), _DECILES, "RdBu")
+    for name, (title, note) in _BENCHMARKS.items():
         if name in store.variables:
+            scale = scales.get(name) or _difference(f"{amount.gap_units}{' a year' * (name == 'trend')}".strip())
+            note = capital(note.format(amount.label))
             yield Layer.of(f"benchmark-{name}", "Benchmarks", title, note, scale, Reel.of(store, name)).recent()
     names = ("Scored", "Burnt", "Burnt the year before", "Woody")
     flags = Scale.of_classes(dict(enumerate(zip(names, ("#f1efe9", "#882255", "#cc6677", "#117733"), strict=True))))
@@ -206,7 +206,12 @@ def _vegetation(subject: Subject) -> Iterator[Layer]:
         yield Layer.of(
             "confidence", "Classes", "Confidence in the class", "Darker land is less sure.", scale, reel
         ).recent()
-    for name, (title, note, colours) in _CHANGES.items() if (store := subject.stores.get("change")) else ():
+
+
+def _changes(subject: Subject) -> Iterator[Layer]:
+    if not (store := subject.stores.get("change")):
+        return
+    for name, (title, note, colours) in _CHANGES.items():
         named = zip(store.variable(name).classes.items(), colours, strict=True)
         scale = Scale.of_classes({code: (capital(word), colour) for (code, word), colour in named})
         yield Layer(f"change-{name}", "Classes", title, note, scale, Reel.of(store, name))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import shapely
 
 from covercube.access.coverage import in_pixels
@@ -14,10 +13,10 @@ from covercube.core.areas import pixel_metres
 from covercube.core.digest import fingerprint
 from covercube.core.grid import CHUNK, Grid, Window
 from covercube.core.location import Location
-from covercube.core.tables import csv_bytes
 from covercube.report.atlas import Picture, Sheet
-from covercube.report.book import Figures, bound, series_names, take
+from covercube.report.book import Figures, take
 from covercube.report.charts import packed
+from covercube.report.downloads import csv_texts
 from covercube.report.history import main_charts, other_charts
 from covercube.report.layers import Layer, layers_of
 from covercube.report.pages import Part, render
@@ -93,7 +92,9 @@ class WritePack:
         chosen = [layers[key].still() for key in _MAPS if key in layers][:_MAPS_A_PAGE]
         sites = {paddock.id: site for paddock in self.paddocks if (site := site_of([paddock], grid))}
         pictures, metres, pages = _pictures(chosen, sites), pixel_metres(grid), []
-        for paddock, csv in zip(self.paddocks, _tables(self.paddocks), strict=True):
+        for paddock, csv in zip(
+            self.paddocks, csv_texts([p.name for p in self.paddocks], [p.story for p in self.paddocks]), strict=True
+        ):
             sheet = Sheet.of(sites[paddock.id], metres) if paddock.id in sites else None
             figures = main_charts(paddock.story), other_charts(paddock.story)
             fields = {"sheet": sheet, "pictures": pictures[paddock.id], "figures": figures, "csv": packed(csv)}
@@ -107,39 +108,3 @@ def _pictures(layers: Sequence[Layer], sites: Mapping[str, Site]) -> dict[str, l
         for name, *images in zip(sites, *(reel.read(views) for reel in layer.reels), strict=True):
             pictures[name].append(Picture.of(layer, images))
     return pictures
-
-
-def _tables(paddocks: Sequence[Paddock]) -> list[str]:
-    """Each zone's CSV, with a row for each period observed or forecast. One table is written, and then cut."""
-    subject, book = paddocks[0].story.subject, bound([paddock.story.figures for paddock in paddocks])
-    benchmark, classes, columns = subject.stores.get("benchmark"), subject.class_store, {}
-    families = {family: (name, subject.periods) for family, name in series_names(subject).items()}
-    families["ahead"] = f"{subject.main}_forecast", tuple(subject.ahead)
-    for name in ("quantile", "decile", "regional") if benchmark else ():
-        families[name] = f"benchmark_{name}", benchmark.periods if benchmark else ()
-    for key, values in book.items():
-        family, column = key.split(".", 1)
-        if family in families and (family in ("main", "ahead") or column == "mean") and column != "hectares":
-            columns[f"{families[family][0]}_{column}"] = families[family][1], values
-    for place, (name, _) in enumerate(paddocks[0].story.classes.values()) if classes else ():
-        columns[f"hectares_{' '.join(name.split())}"] = (
-            classes.periods if classes else (),
-            book["classes.hectares"][..., place],
-        )
-    times = sorted(
-        {period.start for periods, _ in columns.values() for period in periods} or {subject.periods[-1].start}
-    )
-    table = {
-        "zone": np.repeat([" ".join(p.name.split()) for p in paddocks], len(times)),
-        "time": np.tile([str(t) for t in times], len(paddocks)),
-    }
-    for name, (periods, values) in columns.items():
-        table[name] = np.full((len(paddocks), len(times)), np.nan)
-        table[name][:, np.searchsorted(times, [period.start for period in periods])] = values
-        table[name] = table[name].ravel().round(4)
-    head, *rows = (
-        csv_bytes(pd.DataFrame(table | ({"simulated": True} if subject.simulated else {})))
-        .decode("utf-8-sig")
-        .splitlines(True)
-    )
-    return ["".join([head, *rows[first : first + len(times)]]) for first in range(0, len(rows), len(times))]

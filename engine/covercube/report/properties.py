@@ -1,4 +1,4 @@
-"""One file for each group of zones. Its task is given no other group's zones, and reads no pixel beyond their fences."""
+"""One file for each group of zones. Its task is given no other group's zones, and shows nothing beyond the fence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class WriteProperty:
             if site:
                 pictures.append(Picture.of(layer, [reel.read([_BUDGET.view(site, reel)])[0] for reel in layer.reels]))
         trust = self.trust and self.trust.on([paddock.story for paddock in self.paddocks])
-        document = Document(self.group, self.story, self.paddocks, site and Sheet.of(site), trust)
+        document = Document(self.group, self.story, self.paddocks, Sheet.of(site) if site else None, trust)
         parts = [*map(document.layer, pictures), *document.lists(), *(pack.inline(self.folder) for pack in self.packs)]
         file = file_of(self.group, subject.periods[-1])
         (self.folder / file).write(document.html([picture.still for picture in pictures], parts, self.sources))

@@ -11,7 +11,7 @@ from covercube.core.areas import pixel_metres
 from covercube.core.location import Location
 from covercube.core.projection import parse_crs
 from covercube.report import charts, words
-from covercube.report.book import read_table
+from covercube.report.book import table_of
 from covercube.report.charts import Figure, Table
 from covercube.report.story import Story
 from covercube.report.subject import Subject
@@ -35,7 +35,7 @@ def versions(subject: Subject) -> dict[str, str]:
 
 def sources(output: Location, subject: Subject, recipe: str) -> list[Figure]:
     """What anybody may be told: nothing here is of one zone or another."""
-    grid, periods, scenes = subject.cube.grid, subject.periods, read_table(output, "scenes")
+    grid, periods, scenes = subject.cube.grid, subject.periods, table_of(output, "scenes")
     facts = {
         "Record": f"{words.count(len(periods), subject.step)}, {words.when(periods[0])} to {words.when(periods[-1])}",
         "Pixel": f"about {words.number(pixel_metres(grid))} m across",

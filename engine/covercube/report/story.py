@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Story:
     def at(self, key: str, place: int = -1) -> float:
         return float(self.figures[key][place]) if key in self.figures else np.nan
 
-    @property
+    @cached_property
     def hectares(self) -> float:
         if self.has("main.hectares") or "classes.hectares" not in self.figures:
             return self.at("main.hectares")
@@ -45,7 +46,7 @@ class Story:
         )
         return np.asarray(np.minimum(1, area / self.hectares))
 
-    @property
+    @cached_property
     def risk(self) -> float:
         """What zones are ranked by: the area under the threshold, or else how far the mean is under the usual."""
         family, place = ("ahead", 0) if self.subject.forecast else ("main", -1)
@@ -81,7 +82,7 @@ class Story:
     def usual(self, threshold: float | None = None, lead: int = 0, family: str = "main") -> float:
         """The median of earlier years, at the time of year so many periods after the newest."""
         earlier = self._earlier(self.series(family, threshold), lead)
-        return float(np.median(earlier)) if len(earlier) >= _FEWEST_YEARS else np.nan
+        return median(earlier.tolist()) if len(earlier) >= _FEWEST_YEARS else np.nan
 
     @property
     def decile(self) -> float:
@@ -138,7 +139,6 @@ class Story:
         return most if most and abs(most["last"] - most["first"]) >= 0.05 else None
 
     def _earlier(self, values: NDArray[Any], lead: int) -> NDArray[Any]:
-        periods = self.subject.periods
-        phase, past = periods[-1].shift(lead).phase, periods[: len(periods) - (lead == 0)]
-        alike = values[[step for step, period in enumerate(past) if period.phase == phase]]
-        return np.asarray(alike[np.isfinite(alike)])
+        alike = (self.subject.phases == self.subject.periods[-1].shift(lead).phase) & np.isfinite(values)
+        alike[-1] &= lead > 0
+        return np.asarray(values[alike])

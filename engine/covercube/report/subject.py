@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from covercube.access.stores import chances, chosen, has_classes, targets, thresholds_for
 from covercube.core.errors import InputError
-from covercube.core.periods import Period
+from covercube.core.periods import Period, add_months
 from covercube.core.zones import Zones
 from covercube.report.section import Report
 from covercube.report.words import Quantity, plural
@@ -45,10 +49,7 @@ class Subject:
         rain = section.rain or next((name for name in series if any(word in name.lower() for word in _RAIN)), None)
         classes = _classes(stores, changed)
         main = section.main or _main(stores, series, rain, bool(classes))
-        given = zones.thresholds.get(main) if zones and main else None
-        thresholds = (
-            (forecast and tuple(chances(forecast, main)) or thresholds_for(cube, main, None, given)) if main else ()
-        )
+        thresholds = _thresholds(stores, main, zones) if main else ()
         fractions, colours = _together(series, "green", "nongreen", "bare"), _together(series, "red", "green", "blue")
         whole = [name for name in names if _is_whole(cube.variable(name))]
         usual = [*targets(forecast), *([rain] if rain else []), *fractions, *whole][:_MOST_LAYERS]
@@ -70,17 +71,28 @@ class Subject:
     def step(self) -> str:
         return self.periods[-1].step
 
-    @property
+    @cached_property
+    def phases(self) -> NDArray[np.intp]:
+        """Each period's place in the year."""
+        return np.array([period.phase for period in self.periods])
+
+    @cached_property
+    def years(self) -> list[int]:
+        """Those that the benchmark scores."""
+        benchmark = self.stores.get("benchmark")
+        return [add_months(period.end, -1).year for period in benchmark.periods] if benchmark else []
+
+    @cached_property
     def forecast(self) -> Published | None:
         """The forecast, if it is of the main layer."""
         forecast = self.stores.get("forecast")
         return forecast if self.main in targets(forecast) else None
 
-    @property
+    @cached_property
     def ahead(self) -> list[Period]:
         return [self.periods[-1].shift(lead + 1) for lead in range(self.forecast.layout.leads)] if self.forecast else []
 
-    @property
+    @cached_property
     def last_outlook(self) -> tuple[str, Period, int] | None:
         """The store, issue and lead of the latest forecast of the newest period: a real one, or else a test."""
         for source in ("forecast", "hindcast") if self.forecast else ():
@@ -89,7 +101,7 @@ class Subject:
                     return source, issued, lead
         return None
 
-    @property
+    @cached_property
     def amount(self) -> Quantity:
         return self.quantity(self.main) if self.main else Quantity("")
 
@@ -126,6 +138,12 @@ def _main(stores: Mapping[str, Published], series: list[str], rain: str | None, 
     green = [name for word in _VEGETATION for name in whole if word in name.lower()]
     rest = [] if mapped else sorted(series, key=lambda name: (name == rain, name not in whole))
     return next((name for name in (*studied, *green, *rest) if name in series), None)
+
+
+def _thresholds(stores: Mapping[str, Published], main: str, zones: Zones | None) -> tuple[float, ...]:
+    """Those that were forecast, or else those that the zones stage measured."""
+    forecast = tuple(chances(stores["forecast"], main)) if "forecast" in stores else ()
+    return forecast or thresholds_for(stores["cube"], main, None, zones.thresholds.get(main) if zones else None)
 
 
 def _classes(stores: Mapping[str, Published], changed: str | None) -> tuple[str, str] | None:

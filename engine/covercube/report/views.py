@@ -79,10 +79,10 @@ def sample(array: Array, steps: Sequence[int], views: Sequence[View]) -> list[Im
     frames, (height, width) = len(steps) * max(1, array.leads), array.grid.chunks
     images, wanted = [], defaultdict(list)
     for view in views:
-        factor = round(array.grid.transform.a / view.grid.transform.a)  # a forecast may be coarser than its cube
+        zoom = view.grid.transform.a / array.grid.transform.a  # a forecast may be coarser than its cube
         images.append(image := np.full((frames, len(view.rows), len(view.cols)), np.nan, np.float32))
-        for row, down, rows in _by_chunk(view.rows // factor, height):
-            for col, across, cols in _by_chunk(view.cols // factor, width):
+        for row, down, rows in _by_chunk(view.rows, zoom, height):
+            for col, across, cols in _by_chunk(view.cols, zoom, width):
                 if view.sources is None or (view.sources[down, across] >= 0).any():
                     wanted[row, col].append((image[:, down, across], rows, cols))
     for (row, col), parts in wanted.items():
@@ -92,8 +92,9 @@ def sample(array: Array, steps: Sequence[int], views: Sequence[View]) -> list[Im
     return [view.fenced(image) for view, image in zip(views, images, strict=True)]
 
 
-def _by_chunk(places: NDArray[np.intp], size: int) -> list[tuple[int, slice, NDArray[np.intp]]]:
-    """Each chunk's first pixel, which of the places lie in it, and where."""
+def _by_chunk(pixels: NDArray[np.intp], zoom: float, size: int) -> list[tuple[int, slice, NDArray[np.intp]]]:
+    """Each chunk's first pixel, which of these pixels of the cube lie in it, and where."""
+    places = ((pixels + 0.5) * zoom).astype(np.intp)
     starts, firsts = np.unique(places - places % size, return_index=True)
     parts = (slice(first, last) for first, last in zip(firsts, [*firsts[1:], len(places)], strict=True))
     return [(int(start), part, places[part] - start) for start, part in zip(starts, parts, strict=True)]

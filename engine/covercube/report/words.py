@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 
 from covercube.core.periods import Period, add_months
 from covercube.store import Variable
@@ -61,7 +62,8 @@ class Quantity:
 
     def gap(self, value: float) -> str:
         """A difference between two values."""
-        return f"{number(value)} {self.gap_units}".strip() if known(value) else UNKNOWN
+        text = f"{value:z.1f}" if self.units == "%" else number(value)
+        return f"{text} {self.gap_units}".strip() if known(value) else UNKNOWN
 
     def _with(self, value: float, text: str) -> str:
         return f"{text}{' ' * (self.units != '%')}{self.units}".strip() if known(value) else UNKNOWN
@@ -80,6 +82,8 @@ def number(value: float | None, digits: int = 2) -> str:
 
 
 def hectares(value: float) -> str:
+    if value >= 10_000_000:
+        return f"{number(value / 1e6, 3)} million ha"
     return f"{value:z,.{int(0.05 <= abs(value) < 9.95)}f} ha" if known(value) else UNKNOWN
 
 
@@ -101,6 +105,7 @@ def plural(noun: str) -> str:
     return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
 
 
+@lru_cache(maxsize=8192)
 def when(period: Period) -> str:
     first, last = period.start, add_months(period.end, -1)
     if period.months >= 12:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from covercube.report import charts
 from covercube.report.charts import Figure, axis, bars, chart, line, matrix
-from covercube.report.evidence.chapter import Chapter, Evidence, share, tabled, whole
+from covercube.report.evidence.chapter import Chapter, Columns, Evidence, share, tabled, whole
 from covercube.report.evidence.classify import ends
 from covercube.report.layers import named_classes
 from covercube.report.words import capital
@@ -26,14 +26,14 @@ def chapter(evidence: Evidence) -> Chapter:
     store, name = subject.classes or ("", "")
     classes = named_classes(subject.stores[store].variable(name), codes)
     shown = ends(layers["classes"]) if store == "cube" else [layers["change-direction"]]
-    net = {
+    net: Columns = {
         "name": "Class",
         "kept": ("Kept", whole),
         "gain": ("Gained", whole),
         "loss": ("Lost", whole),
         "net": ("Net", lambda v: f"{v:+z,.0f}"),
     }
-    amounts = {"category": "Change", "hectares": ("Hectares", whole), "share": ("Share", share)}
+    amounts: Columns = {"category": "Change", "hectares": ("Hectares", whole), "share": ("Share", share)}
     figures = [
         Figure("Where it changed", maps=evidence.maps([*shown, layers["change-category"]]), width=6),
         _areas(areas, classes),
@@ -42,9 +42,7 @@ def chapter(evidence: Evidence) -> Chapter:
         Figure("How much land changed", table=tabled(metrics["change_categories"], amounts)),
         *_steadiness(evidence.table("stability"), metrics["agreement"], classes),
     ]
-    introduction = (
-        f"{capital(metrics['summary'])}. A gap in a map is never counted as a change, but a mapping error is."
-    )
+    introduction = f"{capital(metrics['summary'])}. Gaps never count as change; mapping errors do."
     return Chapter("change", "Change", introduction, figures)
 
 

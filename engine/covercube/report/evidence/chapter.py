@@ -1,6 +1,6 @@
 """What every chapter is made from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +8,16 @@ import pandas as pd
 
 from covercube.job import Job
 from covercube.report.atlas import Budget, Picture, Sheet, paint
-from covercube.report.book import read_table
+from covercube.report.book import table_of
 from covercube.report.charts import Table
 from covercube.report.layers import Layer
 from covercube.report.story import Story
 from covercube.report.subject import Subject
 from covercube.report.views import Site
 from covercube.report.words import UNKNOWN, capital, number
+
+Columns = dict[str, str | tuple[str, Callable[[Any], str]]]
+"""Each key's heading, and how to write it if it is a number."""
 
 _BUDGET = Budget(400, 160_000)
 _MOST_ROWS = 60
@@ -46,7 +49,7 @@ class Evidence:
         return Site(self.subject.cube.grid, self.subject.cube.grid.window)
 
     def table(self, name: str) -> pd.DataFrame:
-        return read_table(self.job.output, name)
+        return table_of(self.job.output, name)
 
     def maps(self, layers: Sequence[Layer], site: Site | None = None, alike: int = 0) -> list[tuple[Sheet, Picture]]:
         """Each layer's opening frame. The first `alike` share one scale, which is fitted to the first."""
@@ -58,20 +61,20 @@ class Evidence:
         return [(Sheet.of(site), pictures[layer.key]) for layer in layers]
 
 
-def tabled(rows: Iterable[Mapping[str, Any]], columns: Mapping[str, str | tuple[str, Any]]) -> Table:
-    """`columns` gives each key's heading, and how to write it if it is a number. One that no row has is left out."""
-    rows = list(rows)[:_MOST_ROWS]
-    present = {key: column for key, column in columns.items() if any(pd.notna(row.get(key)) for row in rows)}
-    styles = {
-        key: column if isinstance(column, tuple) else (column, lambda v: capital(str(v)))
-        for key, column in present.items()
-    }
-    cells = [
-        [style(row[key]) if pd.notna(row.get(key)) else UNKNOWN for key, (_, style) in styles.items()] for row in rows
-    ]
-    return Table(
-        [head for head, _ in styles.values()], cells, sum(isinstance(column, str) for column in present.values())
-    )
+def tabled(rows: Iterable[Mapping[Any, Any]], columns: Columns) -> Table:
+    """A column that no row has is left out."""
+    rows, heads, cells, words = list(rows)[:_MOST_ROWS], [], [], 0
+    for key, column in columns.items():
+        head, style = (column, _text) if isinstance(column, str) else column
+        if any(pd.notna(row.get(key)) for row in rows):
+            heads.append(head)
+            cells.append([style(row[key]) if pd.notna(row.get(key)) else UNKNOWN for row in rows])
+            words += isinstance(column, str)
+    return Table(heads, list(zip(*cells, strict=True)), words)
+
+
+def _text(cell: Any) -> str:
+    return capital(str(cell))
 
 
 def figure(value: float) -> str:

@@ -1,5 +1,6 @@
 """The forecast against what happened, and against the baselines."""
 
+from calendar import month_abbr
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,13 +13,23 @@ from numpy.typing import NDArray
 from covercube.access.stores import chances, targets
 from covercube.report import charts
 from covercube.report.charts import Figure, axis, bars, chart, diagonal, line, points
-from covercube.report.evidence.chapter import Chapter, Evidence, figure, fixed, share, tabled, whole
+from covercube.report.evidence.chapter import Chapter, Columns, Evidence, figure, fixed, share, tabled, whole
 from covercube.report.layers import RECENT, Reel, tested
 from covercube.report.views import Site, View
 from covercube.report.words import METHODS, Quantity, capital, count, plural
 
 _BINS, _FEWEST = 10, 30
 _SEASONS = {"DJF": "Dec to Feb", "MAM": "Mar to May", "JJA": "Jun to Aug", "SON": "Sep to Nov"}
+_SEASONS |= {f"{month:02}": month_abbr[month] for month in range(1, 13)}
+_SCORES: Columns = {
+    "lead": ("Lead", whole),
+    "mae": ("MAE", figure),
+    "bias": ("Bias", figure),
+    "rmse": ("RMSE", figure),
+    "ssim": ("SSIM", fixed),
+    "low_mae": ("MAE where low", figure),
+    "coverage_90": ("In the 90% range", share),
+}
 
 
 def chapter(evidence: Evidence) -> Chapter:
@@ -30,13 +41,10 @@ def chapter(evidence: Evidence) -> Chapter:
         amount = subject.quantity(target)
         made = _scores(evidence, target, amount)
         figures += [replace(each, title=f"{amount.title}: {each.title}") if names[1:] else each for each in made]
-    unseen = (
-        "which it had not seen"
-        if test["held_out"] == "periods"
-        else "at sites that it had not seen, though it had seen those dates"
-    )
+    unseen = "that it had not seen" if test["held_out"] == "periods" else "that it had seen, but only on other land"
     introduction = (
-        f"The {metrics['model']['kind']} model was tested on {count(test['periods'], subject.step)} from {test['from']}, {unseen}. "
+        f"The {metrics['model']['kind']} model was tested on the last {count(test['periods'], subject.step)}, "
+        f"dates {unseen}. "
         "Four simple rules were scored on the same pixels: no change (persistence), the same as last year, "
         "the usual for the time of year (climatology), and drifting back to the usual (a damped anomaly)."
     )
@@ -74,73 +82,59 @@ def _series(evidence: Evidence) -> Iterator[Figure]:
 
 
 def _scores(evidence: Evidence, target: str, amount: Quantity) -> Iterator[Figure]:
-    step, (scores, seasons, sites, issued) = (
-        evidence.subject.step,
-        (
-            table[table["target"] == target]
-            for table in map(evidence.table, ("forecast_scores", "forecast_seasons", "forecast_sites", "verification"))
-        ),
-    )
-    leads, error = (
-        axis(f"{capital(plural(step))} ahead", dtick=1),
-        axis("Mean absolute error", amount.gap_units, rangemode="tozero"),
-    )
-    yield Figure(
-        "Error by lead", "Lower is better.", chart(_by_method(scores, "mae"), xaxis=leads, yaxis=error), tall=True
-    )
+    tables = map(evidence.table, ("forecast_scores", "forecast_seasons", "forecast_sites", "verification"))
+    scores, seasons, sites, issued = (table[table["target"] == target] for table in tables)
+    step, model = evidence.subject.step, scores[scores["method"] == "model"]
+    leads = axis(f"{capital(plural(step))} ahead", dtick=1)
+    error = axis("Mean absolute error", amount.gap_units, rangemode="tozero")
+    drawn = chart(_by_lead(scores, "mae"), xaxis=leads, yaxis=error)
+    yield Figure("Error by lead", "Lower is better.", drawn, tall=True)
     if scores["ssim"].notna().any():
-        drawn = chart(_by_method(scores, "ssim"), xaxis=leads, yaxis=axis("Structural similarity (SSIM)"))
+        drawn = chart(_by_lead(scores, "ssim"), xaxis=leads, yaxis=axis("Structural similarity (SSIM)"))
         yield Figure("Likeness of the pattern by lead", "1 is a perfect match.", drawn, tall=True)
     if seasons["season"].nunique() > 1:
-        seasons = seasons.sort_values(
-            "season",
-            key=lambda names: names.map(lambda n: [*_SEASONS, n].index(n) if n in _SEASONS else int(n)),
-            kind="stable",
-        )
-        traces = [
-            bars(name, [_SEASONS.get(n, n) for n in rows["season"]], rows["mae"].to_numpy(), colour)
-            for name, rows, colour, _ in _methods(seasons)
-        ]
-        yield Figure(
-            "Error by time of year",
-            f"One {step} ahead.",
-            chart(traces, xaxis={"type": "category"}, yaxis=error),
-            tall=True,
-        )
-    model = scores[scores["method"] == "model"]
-    traces = [
-        line(f"{width}% range", model["lead"].tolist(), 100 * model[f"coverage_{width}"], colour, mode="lines+markers")
-        for width, colour in ((90, charts.BLUE), (50, charts.ORANGE))
-    ]
-    drawn = chart(
-        traces,
-        xaxis=leads,
-        yaxis=axis("Pixels inside", "%", range=[0, 100]),
-        shapes=[charts.level(50), charts.level(90)],
-    )
-    yield Figure("How often the ranges held", "An honest range lies on its dashed line.", drawn, tall=True)
+        drawn = chart(_by_season(seasons), xaxis={"type": "category"}, yaxis=error)
+        yield Figure("Error by time of year", f"One {step} ahead.", drawn, tall=True)
+    yield _coverage(model, leads)
     yield from _reliability(evidence, target, amount)
     if len(sites) > 2:
         trace = points("Site", sites["mean"].to_numpy(), sites["mae"], charts.BLUE)
         drawn = chart([trace], xaxis=axis(f"Average {amount.label}", amount.units), yaxis=error, hovermode="closest")
         yield Figure("Error by test site", f"One {step} ahead.", drawn, tall=True)
-    columns = {
-        "lead": ("Lead", whole),
-        "mae": ("MAE", figure),
-        "bias": ("Bias", figure),
-        "rmse": ("RMSE", figure),
-        "ssim": ("SSIM", fixed),
-    }
-    skill = {key: (f"Brier skill, {key.rpartition('_')[2]}", fixed) for key in model if key.startswith("brier")}
-    more = {"low_mae": ("MAE where low", figure), "coverage_90": ("In the 90% range", share), **skill}
+    yield from _tables(model, issued)
+
+
+def _coverage(model: pd.DataFrame, leads: dict[str, Any]) -> Figure:
+    traces = [
+        line(f"{width}% range", model["lead"].tolist(), 100 * model[f"coverage_{width}"], colour, mode="lines+markers")
+        for width, colour in ((90, charts.BLUE), (50, charts.ORANGE))
+    ]
+    y, limits = axis("Pixels inside", "%", range=[0, 100]), [charts.level(50), charts.level(90)]
+    drawn = chart(traces, xaxis=leads, yaxis=y, shapes=limits)
+    return Figure("How often the ranges held", "An honest range lies on its dashed line.", drawn, tall=True)
+
+
+def _tables(model: pd.DataFrame, issued: pd.DataFrame) -> Iterator[Figure]:
+    skill: Columns = {key: (f"Brier skill, {key.rpartition('_')[2]}", fixed) for key in model if "brier" in key}
     caption = "Brier skill above 0 means that the chances beat each pixel's own history." * bool(skill)
-    yield Figure("The model's scores", caption, table=tabled(model.to_dict("records"), columns | more), width=6)
+    yield Figure("The model's scores", caption, table=tabled(model.to_dict("records"), _SCORES | skill), width=6)
     if len(issued):
-        errors = issued.pivot(index=["issued", "time"], columns="method", values="mae").reset_index()
-        heads = {"issued": "Issued from", "time": "For", **{method: (name, figure) for method, name in METHODS.items()}}
+        errors = issued.pivot(index=["issued", "time"], columns="method", values="mae").reset_index()[::-1]
+        heads: Columns = {
+            "issued": "Issued from",
+            "time": "For",
+            **{key: (name, figure) for key, name in METHODS.items()},
+        }
         yield Figure(
-            "Errors of the forecasts that were issued", table=tabled(errors[::-1].to_dict("records"), heads), width=6
+            "Errors of the forecasts that were issued", table=tabled(errors.to_dict("records"), heads), width=6
         )
+
+
+def _by_season(seasons: pd.DataFrame) -> Iterator[charts.Trace]:
+    for name, rows, colour, _ in _methods(seasons):
+        errors = rows.set_index("season")["mae"]
+        present = [season for season in _SEASONS if season in errors]
+        yield bars(name, [_SEASONS[season] for season in present], errors[present].to_numpy(), colour)
 
 
 def _methods(scores: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str, str]]:
@@ -154,7 +148,7 @@ def _methods(scores: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str, str
         )
 
 
-def _by_method(scores: pd.DataFrame, column: str) -> list[charts.Trace]:
+def _by_lead(scores: pd.DataFrame, column: str) -> list[charts.Trace]:
     return [
         line(
             name,
