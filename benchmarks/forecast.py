@@ -58,7 +58,7 @@ def issue(output: Path, section: Forecast, runner: Runner, repeats: int) -> dict
 
 
 def predrnn(runner: Runner) -> dict:
-    """The paper's size on a single patch, so one thread and none of a mosaic's fourfold overlap.
+    """The paper's size on nine patches, which one thread does; a larger mosaic overlaps more.
 
     Its speed does not depend on its weights, so it is trained only briefly, on a corner.
     """
@@ -66,7 +66,7 @@ def predrnn(runner: Runner) -> dict:
     with job_at(corner, runner) as job:
         stage.train(job, Forecast(target="cover", drivers="rain", model="predrnn", training={"epochs": 1}))
     trained = Forecast(target="cover", drivers="rain", model="predrnn", trained=str(corner))
-    return issue(cube((128, 128), runner), trained, runner, 2)
+    return issue(cube((256, 256), runner), trained, runner, 1)
 
 
 def whole_stage(sizes: Sequence[tuple[tuple[int, int], int]], runner: Runner) -> list[dict]:

@@ -21,11 +21,12 @@ def settings(name: str, model: str) -> dict[str, Any]:
         return {}
     chosen = {"model": model, "horizon": 1}
     if model == "twin":
-        return {**chosen, "drivers": [], "context": 4, "site_size": 32, "network": {"filters": 16}}
+        size = {"context": 4, "site_size": 32, "network": {"filters": 16}}
+        return {**chosen, **size, "drivers": [], "training": {"epochs": 40, "patience": 10}}
     if name in ("Mohinora", "Tura"):
-        schedule = {"epochs": 30 if name == "Mohinora" else 15, "patience": 10, "learning_rate": 0.003}
+        schedule = {"epochs": 30 if name == "Mohinora" else 8, "patience": 10, "learning_rate": 0.003}
         return {**chosen, "site_size": 30, "network": {"layers": 2, "filters": 16}, "training": schedule}
-    return {**chosen, "training": {"epochs": 40, "patience": 10, "learning_rate": 0.001}}
+    return {**chosen, "training": {"epochs": 20 if name == "Australia" else 40, "patience": 10, "learning_rate": 0.001}}
 
 
 def run(name: str, model: str) -> tuple[float, dict[str, Any]]:

@@ -12,6 +12,7 @@ import torch
 from covercube import InputError
 from covercube.core.location import Location
 from covercube.forecast import stage
+from covercube.forecast.card import Card
 from covercube.forecast.models import sequence
 from covercube.learn.files import ModelFile
 from covercube.recipe import load
@@ -69,7 +70,8 @@ def test_a_split_by_sites_holds_out_whole_places(tmp_path, runner):
     outcome = forecast(tmp_path, runner, pasture(14, (32, 32)), model="convlstm", **settings)
     card = description(tmp_path)
     train, validation, test = (
-        {(s["row"], s["col"]) for s in card["split"][part]} for part in ("train", "validation", "test")
+        {(site.row, site.col) for site in getattr(Card.model_validate(card).split, part)}
+        for part in ("train", "validation", "test")
     )
     assert (len(train), len(validation), len(test), len(train | validation | test)) == (6, 3, 3, 12)
     hindcast = opened(tmp_path, "hindcast").cover

@@ -15,8 +15,8 @@ from covercube.forecast.scenarios import future
 from covercube.forecast.section import Scenario
 from covercube.learn.inference import load_network, predicting, to_array
 
-_BATCH = 2048  # every batch is this wide, so that a pixel's rounding does not depend on its tile
-_STRIP = 8 * _BATCH  # pixels whose statistics are held at once
+_BATCH = 4096  # every batch is this wide, so that a pixel's rounding does not depend on its tile
+_STRIP = 4 * _BATCH  # pixels whose statistics are held at once
 _CELL = 512  # a pixel's neighbours stop at these squares of the grid; across them, a task would decode nine chunks
 
 
@@ -40,12 +40,15 @@ def _build(description: Mapping[str, Any]) -> nn.ModuleList:
 def predict(request: Request) -> Iterator[Prediction]:
     card, window = Card.of(request.model), request.window
     shape = len(request.issues), 2 + len(request.scenarios), len(card.targets), request.horizon
-    outputs = np.empty((*shape, *window.shape), np.float32)
+    outputs = np.full((*shape, *window.shape), np.nan, np.float32)
     steps = range(request.issues[-1] + 1 + request.horizon * ("observed" in request.scenarios))
+    recent = slice(max(0, request.issues[0] + 1 - card.context), request.issues[-1] + 1)
     for cell in window.cells(_CELL, _CELL):
         reach, part = window.pad(1) & cell & request.record.grid.window, window & cell
         series = [request.record.read(layer.name, steps, reach) for layer in card.layers]
         for strip in (rows & part for rows in part.cells(max(1, _STRIP // part.width), _CELL)):
+            if all(np.isnan(target[recent][strip.inside(reach)]).all() for target in series[: len(card.targets)]):
+                continue
             halo = strip.pad(1) & reach
             forecasts = _forecast_strip(
                 request, card, [each[halo.inside(reach)] for each in series], strip.inside(halo)

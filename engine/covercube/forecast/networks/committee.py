@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 MEMBERS = 4
 _UNITS = 6
@@ -51,13 +52,17 @@ class Committee(nn.Module):
 
     def remember(self, series: Tensor) -> Tensor:
         """The members' GRU states after the last period, as (member, unit, pixel)."""
+        read, recall = torch.cat([self.read, self.gate_bias], 1).view(MEMBERS, 3, _UNITS, -1), self.recall
+        (read_gates, read_new), (recall_gates, recall_new) = read.split(2, 1), recall.split(2 * _UNITS, 1)
+        # One product a period gives both gates and both halves of the new state.
+        gates = torch.cat([read_gates.flatten(1, 2), recall_gates], 2)
+        weights = torch.cat([gates, pad(read_new[:, 0], (0, _UNITS)), pad(recall_new, (read.shape[-1], 0))], 1)
         state = series.new_zeros(MEMBERS, _UNITS, series.shape[-1])
-        for period in series:
-            seen = torch.addmm(self.gate_bias, self.read, period).view(MEMBERS, 3 * _UNITS, -1)
-            seen_gates, seen_new = seen.split(2 * _UNITS, 1)
-            kept_gates, kept_new = (self.recall @ state).split(2 * _UNITS, 1)
-            reset, update = (seen_gates + kept_gates).sigmoid().chunk(2, 1)
-            state = torch.lerp(_tanh(torch.addcmul(seen_new, reset, kept_new)), state, update)
+        for period in pad(series, (0, 0, 0, 1), value=1):
+            sums = torch.bmm(weights, torch.cat([period.expand(MEMBERS, -1, -1), state], 1))
+            gates, seen, kept = sums.split([2 * _UNITS, _UNITS, _UNITS], 1)
+            reset, update = gates.sigmoid().chunk(2, 1)
+            state = torch.lerp(_tanh(torch.addcmul(seen, reset, kept)), state, update)
         return state
 
     def consensus(self, series: Tensor, traits: Tensor, terms: Tensor, spreads: Tensor) -> tuple[Tensor, Tensor]:
