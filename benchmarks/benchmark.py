@@ -15,8 +15,8 @@ import numpy as np
 import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 
-from benchmarks.change import paddocks
 from benchmarks.measure import SCRATCH, Cost, measure, table
+from benchmarks.paddocks import fence
 from covercube.benchmark.section import Benchmark
 from covercube.benchmark.stage import run
 from covercube.core.zones import Zones
@@ -163,7 +163,7 @@ def against_script(shape: tuple[int, int]) -> list[dict[str, object]]:
 def growth(runs: list[tuple[tuple[int, int], int, float, int]]) -> Iterator[dict[str, object]]:
     for shape, years, radius, zones in runs:
         folder, grid = cube(shape, TRAIN[-1] + years), Landscape(shape=shape).grid
-        fences = paddocks(folder / "zones.gpkg", grid, zones) if zones else None
+        fences = Zones(path=fence(folder / "zones.gpkg", grid, zones, np.random.default_rng(0))) if zones else None
         job = {"pixels": f"{shape[0]} x {shape[1]}", "scored years": years, "radius km": radius, "zones": zones}
         yield job | alone(folder, zones=fences, radius_km=radius, land_types="land_type").columns()
 

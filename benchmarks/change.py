@@ -3,18 +3,16 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import geopandas
 import numpy as np
 import rasterio
-import shapely
 import yaml
 
 import covercube
 from benchmarks.measure import SCRATCH, command, measure, table
-from covercube.core.grid import Grid
-from covercube.core.zones import Zones
+from benchmarks.paddocks import fence
 
 YEARS = [2013, 2016, 2019, 2022]
 CODES = [3, 4, 6, 11, 12, 15, 24, 30, 33, 41]
@@ -39,16 +37,7 @@ def repeated(maps: list[Path], times: int) -> list[Path]:
     return copies
 
 
-def paddocks(path: Path, grid: Grid, count: int) -> Zones:
-    """So many random polygons that fill the grid."""
-    extent = grid.geobox.extent.geom
-    centres = shapely.multipoints(np.random.default_rng(0).uniform(extent.bounds[:2], extent.bounds[2:], (count, 2)))
-    fences = shapely.get_parts(shapely.voronoi_polygons(centres, extend_to=extent)) & extent
-    geopandas.GeoDataFrame(geometry=fences, crs=grid.crs).to_file(path)
-    return Zones(path=str(path))
-
-
-def compare(name: str, maps: list[Path], repeats: int) -> None:
+def compare(name: str, maps: list[Path], repeats: int, zones: tuple[int, ...] = ()) -> None:
     files = str(maps[0]).replace("2013.tif", "{time:%Y}.tif")
     recipe = {
         "output": str(FOLDER / "out"),
@@ -66,9 +55,12 @@ def compare(name: str, maps: list[Path], repeats: int) -> None:
         costs = {"only reading the files": measure(lambda: list(pool.map(read, maps)), repeats)}
     costs["cube and change"] = measure(from_files, repeats)
     costs["change"] = measure(lambda: covercube.change(recipe, overwrite=True), repeats)
+    for count in zones:
+        grid = covercube.cube(recipe).store.grid
+        zoned = recipe | {"zones": fence(FOLDER / "zones.gpkg", grid, count, np.random.default_rng(0))}
+        costs[f"change, by {count:,} zones"] = measure(partial(covercube.change, zoned, overwrite=True))
     (FOLDER / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     costs["the command, change"] = command("change", FOLDER / "recipe.yaml", "--overwrite")
-    costs["the command, nothing new"] = command("change", FOLDER / "recipe.yaml")
     floor = costs["only reading the files"].wall
     table(name, ({"": what, **cost.columns(), "times the reading": cost.wall / floor} for what, cost in costs.items()))
 
@@ -80,5 +72,5 @@ def main() -> None:
     maps = [
         Path(os.environ["COVERCUBE_SAMPLES"]).resolve() / f"mapbiomas-maroaga/MapBiomas_8_{year}.tif" for year in YEARS
     ]
-    compare("MapBiomas: four maps of 16.5 million pixels", maps, 3)
+    compare("MapBiomas: four maps of 16.5 million pixels", maps, 5, (1000, 10_000))
     compare("Ten times the area", repeated(maps, 10), 1)
