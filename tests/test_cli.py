@@ -3,12 +3,14 @@
 import subprocess
 import sys
 
+import geopandas
 import pytest
+import shapely
 
 import covercube
 from covercube import cli
 from covercube.recipe import load
-from tests.rasters import flat, tif
+from tests.rasters import ORIGIN, UTM, flat, tif
 
 RECIPE = """\
 output: out
@@ -40,6 +42,11 @@ def run(monkeypatch, capsys):
         return ended.value.code, *capsys.readouterr()
 
     return run
+
+
+def paddocks(recipe, names):
+    shapes = [shapely.box(*ORIGIN @ (left, 0), *ORIGIN @ (left + 3, 4)) for left in (0, 3)]
+    geopandas.GeoDataFrame({"name": names}, geometry=shapes, crs=UTM).to_file(recipe.parent / "paddocks.gpkg")
 
 
 def contents(folder):
@@ -96,6 +103,38 @@ def test_plan_cube_and_info_describe_the_same_cube(path, run):
 
 def test_a_stage_without_a_section_says_so(path, run):
     assert "no `forecast` section" in run("forecast", path)[2]
+
+
+def test_a_run_ends_with_zones_and_the_reports_path(path, run):
+    paddocks(path, ["=1+1", "b"])
+    status, printed, _ = run("run", path, "--set", "zones=paddocks.gpkg")
+    stages = [line.partition(":")[0] for line in printed.splitlines() if not line.startswith(" ")]
+    assert (status, stages) == (0, ["cube", "zones", "report"])
+    assert printed.splitlines()[-1].strip() == str(path.parent / "out/report/index.html")
+    assert list(covercube.open(path, "zones")["mean"]) == [0.5, 0.5]
+    assert "report/index.html" in (path.parent / "out/catalog.json").read_text()
+
+
+def test_bad_zones_are_refused_before_the_cube_is_built(path, run):
+    paddocks(path, ["Bore", "Bore"])
+    status, _, errors = run("zones", path, "--set", "zones={path: paddocks.gpkg, id: name}")
+    assert (status, errors.count("\n")) == (2, 1)
+    assert "zones.id: 'Bore' names more than one" in errors
+    assert not (path.parent / "out").exists()
+
+
+def test_query_prints_nothing_but_csv(path, run):
+    covercube.cube(path)
+    status, printed, errors = run("query", path, "--at", "563100,-2406000", "--crs", "32655")
+    assert (status, errors) == (0, "")
+    assert printed == '"point","x","y","time","ndvi"\n"1",563100,-2406000,2020-03-01,0.5\n'
+
+
+def test_compare_classifiers_is_offered_by_the_package():
+    from covercube.classify.table import compare_classifiers
+
+    assert covercube.compare_classifiers is compare_classifiers
+    assert not hasattr(covercube, "compare")
 
 
 def test_catalog_lists_entries_with_their_bands(run):

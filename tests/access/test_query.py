@@ -36,6 +36,7 @@ def saved_plots(kind, path):
     table = pd.DataFrame({"Plot": list(PLOTS), "Latitude": features.geometry.y, "Longitude": features.geometry.x})
     if kind == "csv":
         text = table.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+        text = text.replace("\r\n", "\r\n;-;-\r\n", 1)
         path.write_bytes(f"Survey of 2024\r\n\r\n{text}".encode("cp1252"))
     elif kind == "xlsx":
         table.to_excel(path, index=False)

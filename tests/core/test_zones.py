@@ -146,3 +146,12 @@ def test_one_of_several_layers_must_be_chosen(tmp_path):
     with pytest.raises(InputError, match="only points or lines"):
         Zones(path=tmp_path / "a.gpkg", layer="bores").read(CRS)
     assert len(Zones(path=tmp_path / "a.gpkg", layer="Fences").read(CRS)) == 4
+
+
+@pytest.mark.filterwarnings("ignore:Non closed ring")
+def test_an_open_ring_is_closed_and_a_feature_without_a_shape_is_counted(tmp_path, caplog):
+    shapes = [{"type": "Polygon", "coordinates": [[[0, 0], [2, 0], [2, 1], [0, 1]]]}, None]
+    features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    assert [shape.area for shape in Zones(path=tmp_path / "a.geojson").polygons.geometry] == [2]
+    assert "left out 1 features" in caplog.text

@@ -76,7 +76,8 @@ def read_places(at: Any, how: Reading) -> Points | Polygons:
 def _of_sheet(sheet: Sheet, points: Any, crs: str, id: str | None) -> Points:
     naming = [id] if id else filter(None, map(sheet.find, NAMES))
     cells = pd.DataFrame({column: sheet.texts(column) for column in naming}, range(len(points)))
-    return _points(names(cells, id, "id", sheet.href), points, crs, sheet.href)
+    kept = ~shapely.is_missing(points) | cells.astype(bool).any(axis=1).to_numpy()  # not a row of units, or a note
+    return _points(names(cells[kept], id, "id", sheet.href), points[kept], crs, sheet.href)
 
 
 def _of_features(features: Any, source: str, id: str | None) -> Points | Polygons:
@@ -91,4 +92,5 @@ def _of_features(features: Any, source: str, id: str | None) -> Points | Polygon
 
 
 def _points(labels: Any, points: Any, crs: str, source: str) -> Points:
-    return Points(pd.DataFrame({"point": labels, "x": shapely.get_x(points), "y": shapely.get_y(points)}), crs, source)
+    table = pd.DataFrame({"point": list(labels), "x": shapely.get_x(points), "y": shapely.get_y(points)})
+    return Points(table, crs, source)

@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import urlsplit
 from zipfile import BadZipFile, ZipFile
 
-from covercube.core.errors import InputError, choices
+from covercube.core.errors import InputError, choices, redact
 from covercube.core.location import Location
+from covercube.core.logs import log
 
 _ZIPPED = (".shp", ".gpkg", ".geojson", ".kml")
 _SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
@@ -35,9 +36,12 @@ def read_vectors(href: str, *, crs: str | None = None, layer: str | None = None)
 
 def tidy(features: Any, href: str, crs: str | None = None) -> Any:
     """The features that have a geometry, made flat and valid. `href` names them in messages."""
-    features = features[~(features.geometry.isna() | features.geometry.is_empty)]
-    if features.empty:
-        raise InputError(f"{href} holds no features. Check the file, or name another `layer` in it.")
+    shapeless = features.geometry.isna() | features.geometry.is_empty
+    if shapeless.all():
+        raise InputError(f"{href} holds no features with a shape. Check the file, or name another `layer` in it.")
+    if shapeless.any():
+        log.warning("%s: left out %d features that have no readable shape.", redact(href), shapeless.sum())
+    features = features[~shapeless]
     # A GeoPackage says "Undefined" for no CRS, and a GeoJSON file without one is taken for degrees.
     declared = features.crs is not None and not features.crs.name.startswith("Undefined")
     if not declared and crs is None:
@@ -99,7 +103,7 @@ def _read_layers(files: list[str], wanted: str | None, href: str) -> Any:
         raise InputError(f"{href} has no layer '{wanted}'. {choices(wanted, names)}")
     if len(layers) > 1 and not all(file.lower().endswith((".kml", ".kmz")) for file in files):
         raise InputError(f"{href} holds several layers: {', '.join(names)}. Choose one with `layer`.")
-    tables = [pyogrio.read_dataframe(file, layer=name) for file, name, _ in layers]
+    tables = [pyogrio.read_dataframe(file, layer=name, on_invalid="fix") for file, name, _ in layers]
     filled = [table.dropna(axis=1, how="all") for table in tables if table.geometry.notna().any()]
     return pandas.concat(filled, ignore_index=True) if len(tables) > 1 and filled else tables[0]
 
