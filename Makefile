@@ -6,7 +6,7 @@ READY  := .venv/.ready
 TOOLS  := .tools/cluster
 STAGES := cube train forecast benchmark classify change zones report run plan
 
-.PHONY: setup demo test test-cluster test-stac k8s lint format bench pins $(STAGES)
+.PHONY: setup demo test test-cluster test-outside test-wheel test-stac k8s lint format bench pins $(STAGES)
 
 setup: $(READY)
 
@@ -37,6 +37,14 @@ $(TOOLS)/.ready: | $(READY)
 		minio-server 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd docker-compose
 	$(BIN)/pip download --quiet --no-deps --dest $(TOOLS)/operator dask-kubernetes==2026.3.0
 	touch $@
+
+# GDAL and Chromium, on the stores and the report.
+test-outside: $(READY)
+	.ci/outside-tools
+	$(BIN)/pytest --quiet -m server tests/outside $(ARGS)
+
+test-wheel: $(READY)
+	.ci/wheel
 
 # A real stac-fastapi-pgstac server. It needs Debian's postgresql and postgresql-postgis.
 test-stac: $(READY) .tools/pgstac/.ready

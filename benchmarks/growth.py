@@ -23,8 +23,8 @@ def repeated(catalog: Path, rows: int = 1, cols: int = 1, years: int = 1) -> Pat
     """The same scenes again beside one another, each place with its own files, and in later years."""
     folder = SCRATCH / f"{catalog.parent.name}-repeated-{rows}x{cols}-{years}"
     if not (folder / "items.json").exists():
-        items = []
-        for scene, row, col in product(pystac.Catalog.from_file(catalog).get_items(True), range(rows), range(cols)):
+        items, originals = [], pystac.Catalog.from_file(catalog).get_items(recursive=True)
+        for scene, row, col in product(originals, range(rows), range(cols)):
             place, (height, width) = scene.clone(), scene.properties["proj:shape"]
             transform = Affine(*scene.properties["proj:transform"]) @ Affine.translation(col * width, row * height)
             place.properties["proj:transform"] = transform[:6]

@@ -58,7 +58,7 @@ class Demo:
 
     def __init__(self, folder, bucket):
         self.folder, self.bucket, self.url = folder, bucket, bucket.folder()
-        write(folder / "data", shape=(96, 96), scenes_per_season=2)
+        write(folder / "data", shape=(64, 96), resolution=120, paddock_side=8, scenes_per_season=2)
         bucket.upload(folder, self.url)
         self.text = catalog.text("pipelines", "demo") + "\ngrid: {tile: 64}\n"
         (folder / "recipe.yaml").write_text(self.text)

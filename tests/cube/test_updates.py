@@ -232,9 +232,9 @@ def test_pitfall_25_tasks_and_their_memory_do_not_grow_with_the_job(tmp_path, mo
 
 
 def test_pitfall_26_every_chunk_has_exactly_one_writer(tmp_path, monkeypatch):
-    source, written, put = {"files": tif(tmp_path / "a.tif", flat(1, "uint8", (600, 1100)))}, [], Array._put
+    source, written, put = {"files": tif(tmp_path / "a.tif", flat(1, "uint8", (600, 1100)))}, [], Array._file
     monkeypatch.setattr(
-        Array, "_put", lambda self, key, *rest, **more: written.append(key) or put(self, key, *rest, **more)
+        Array, "_file", lambda self, key, *rest, **more: written.append(key) or put(self, key, *rest, **more)
     )
     assert (cubed(tmp_path, source).v == 1).all()
     assert sorted(written) == [f"v/c/{row}/{col}" for row in range(2) for col in range(3)]

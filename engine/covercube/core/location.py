@@ -5,6 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +26,11 @@ _REQUESTS = 32
 
 def is_local(href: str) -> bool:
     return "://" not in href
+
+
+def requests() -> Executor:
+    """The threads that wait on remote file systems."""
+    return shared_pool("store", _REQUESTS)
 
 
 @cache
@@ -162,7 +168,7 @@ class Location:
             self.unlink()
 
     def _each(self, call: Callable[[str], T], names: Sequence[str]) -> list[T]:
-        each: Any = map if self.local or len(names) < 2 else shared_pool("store", _REQUESTS).map
+        each: Any = map if self.local or len(names) < 2 else requests().map
         return list(each(call, names))
 
     def sweep(self) -> None:

@@ -8,6 +8,7 @@ import math
 import threading
 import weakref
 from collections import defaultdict
+from mmap import ACCESS_COPY, mmap
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 _SMALL = 1 << 16
 
-_spares: dict[int, list[NDArray[np.uint8]]] = defaultdict(list)
+_spares: dict[int, list[mmap]] = defaultdict(list)
 _lock = threading.Lock()
 
 
@@ -29,17 +30,17 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     with _lock:
         same = _spares[size]
         buffer = same.pop() if same else _displacing(size)
-    flat = np.frombuffer(buffer.data, dtype, count)  # every view of it keeps `flat` alive
+    flat = np.frombuffer(buffer, dtype, count)  # every view of it keeps `flat` alive
     weakref.finalize(flat, same.append, buffer)
     return flat.reshape(shape)
 
 
-def _displacing(size: int) -> NDArray[np.uint8]:
+def _displacing(size: int) -> mmap:
     freed = 0
     for buffers in _spares.values():
         while buffers and freed < size:
             freed += len(buffers.pop())
-    return np.empty(size, np.uint8)
+    return mmap(-1, size, access=ACCESS_COPY)  # unlike the heap, this returns to the system when it is dropped
 
 
 def clear() -> None:

@@ -17,6 +17,7 @@ from covercube.core.errors import ReadError
 from covercube.core.grid import Grid, Window
 from covercube.core.location import Location
 from covercube.store.layout import Variable
+from covercube.store.outbox import Outbox
 
 CODEC = Zstd(level=1)
 PENDING = ".pending"
@@ -68,7 +69,7 @@ class Array:
                     out[place][part.inside(window)] = self._decode(data, plane, cell)[part.inside(cell)]
         return out.reshape(len(steps), *self._lead_shape, *window.shape)
 
-    def write(self, step: int, tile: Window, values: NDArray[Any]) -> str:
+    def write(self, step: int, tile: Window, values: NDArray[Any], outbox: Outbox) -> str:
         """Store one step of a tile, with NaN where missing. Returns a digest of what is stored."""
         if values.shape != (*self._lead_shape, *tile.shape):
             raise ValueError(f"{self.variable.name}: {values.shape} does not fit {tile}")
@@ -78,7 +79,7 @@ class Array:
                 chunk = np.full(cell.shape, self.variable.fill, stored.dtype)
                 chunk[(cell & tile).inside(cell)] = stored[lead][(cell & tile).inside(tile)]
                 digests.append(checksum(chunk))
-                self._put(self._key((step, *lead), cell), chunk, held=step < self.protected)
+                outbox.put(*self._file(self._key((step, *lead), cell), chunk, held=step < self.protected))
         return fingerprint(digests)
 
     @property
@@ -100,14 +101,12 @@ class Array:
         np.copyto(stored, packed, casting="unsafe", where=~np.isnan(packed))
         return stored
 
-    def _put(self, key: str, chunk: NDArray[Any], *, held: bool) -> None:
+    def _file(self, key: str, chunk: NDArray[Any], *, held: bool) -> tuple[Location, bytes | None]:
+        """A blank chunk has no file, so one that an interrupted run left is deleted."""
         blank = np.isnan if chunk.dtype.kind == "f" else lambda values: values == self.variable.fill
         if held:
-            (self.store / PENDING / key).write(CODEC.encode(chunk))
-        elif blank(chunk[0, 0]) and blank(chunk).all():
-            (self.store / key).unlink()  # an interrupted run may have left one
-        else:
-            (self.store / key).write(CODEC.encode(chunk))
+            return self.store / PENDING / key, CODEC.encode(chunk)
+        return self.store / key, None if blank(chunk[0, 0]) and blank(chunk).all() else CODEC.encode(chunk)
 
     def _fetch(self, batch: list[tuple[int, tuple[int, ...], Window]]) -> list[bytes | None]:
         keys = [self._key(plane, cell) for _, plane, cell in batch]

@@ -18,6 +18,7 @@ from covercube.store.changes import conflict, frame
 from covercube.store.layout import Layout, Variable
 from covercube.store.lease import Lease
 from covercube.store.ledger import Ledger, Row
+from covercube.store.outbox import Outbox
 from covercube.store.published import Published, layout_from_json, layout_to_json
 
 Slices = Iterable[tuple[str, int, NDArray[Any]]]
@@ -51,11 +52,12 @@ class _Write:
     stale: Mapping[Row, str]
 
     def __call__(self) -> dict[Row, str]:
-        digests = {
-            (name, step): self.arrays[name].write(step, self.tile, values)
-            for name, step, values in self.compute()
-            if (name, step) in self.stale
-        }
+        with Outbox() as outbox:
+            digests = {
+                (name, step): self.arrays[name].write(step, self.tile, values, outbox)
+                for name, step, values in self.compute()
+                if (name, step) in self.stale
+            }
         if len(digests) < len(self.stale):
             raise ValueError(f"a task did not compute {sorted(self.stale.keys() - digests.keys())}")
         return digests
