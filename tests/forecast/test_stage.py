@@ -247,6 +247,13 @@ def test_a_model_that_cannot_be_trained_is_refused(tmp_path, runner, count, chan
     assert [path.name for path in tmp_path.iterdir() if not path.name.startswith(".")] == ["cube.zarr"]
 
 
+def test_empty_seasons_are_no_history(tmp_path, runner):
+    arrays = pasture(40, (4, 4))
+    arrays["cover"][:27] = np.nan
+    with pytest.raises(InputError, match=r"too short.*no values before 2006-12, which leaves 3 seasons"):
+        forecast(tmp_path, runner, arrays)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

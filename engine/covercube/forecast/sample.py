@@ -9,7 +9,7 @@ from covercube.core.grid import Window
 from covercube.forecast.baselines import Floats
 from covercube.forecast.card import Layer
 from covercube.forecast.section import Forecast
-from covercube.forecast.split import no_values
+from covercube.forecast.split import check_observed, no_values
 from covercube.learn.windows import Windows, sharing_chunks
 from covercube.store import Published, Variable
 
@@ -38,6 +38,8 @@ def draw_sample(
     for name, values in zip(names, centres, strict=True):
         if np.isnan(values).all():
             raise no_values(name, cube, steps)
+        if name in section.target:
+            check_observed(cube, section, name, np.isfinite(values).any(1))
     rain = centres[len(section.target)] if section.drivers else centres[0]
     layers = [
         _describe(

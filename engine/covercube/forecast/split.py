@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
+from numpy.typing import NDArray
 
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
@@ -53,6 +54,21 @@ def training_periods(cube: Published, section: Forecast) -> int:
             f"needs {needed} {step}s to learn from, and the cube has {cause}. {remedy} or shorten `horizon`."
         )
     return count
+
+
+def check_observed(cube: Published, section: Forecast, name: str, observed: NDArray[np.bool_]) -> None:
+    """Empty periods at the start of a record are no history. `observed` says which training periods have values."""
+    first, needed, step = (
+        int(observed.argmax()),
+        _periods_needed(section, cube.periods[0].per_year),
+        cube.periods[0].step,
+    )
+    if len(observed) - first < needed:
+        raise InputError(
+            f"forecast: the history is too short. '{name}' has no values before {cube.periods[first]}, which leaves "
+            f"{len(observed) - first} {step}s to learn from, and the {section.model} model needs {needed}. "
+            f"Set `time.start` to {cube.periods[first]}, or move `test_from` later."
+        )
 
 
 def _periods_needed(section: Forecast, per_year: int) -> int:

@@ -86,8 +86,8 @@ def _draw_cases(course: Course, index: int) -> _Cases:
     unit = float(sizes.mean()) if sizes.any() else target.span / 100
 
     # The first years' climatology is too rough to learn from, unless they are all that there is.
-    first = min(2 * card.per_year, course.periods - horizon - MEMBERS + 1) - 1
     known = np.logical_or.accumulate(np.isfinite(observed))
+    first = min(int(known.any(1).argmax()) + 2 * card.per_year, course.periods - horizon - MEMBERS + 1) - 1
     issue, pixel = np.nonzero(known[first:-1])
     chosen = np.random.default_rng(course.section.seed).permutation(len(issue))[:_CASES]
     issue, pixel = issue[chosen] + first, pixel[chosen]

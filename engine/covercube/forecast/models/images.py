@@ -45,14 +45,17 @@ def schedule(course: Course, epochs: int, patience: int) -> Schedule:
 
 
 def held_out_errors(pairs: Iterable[tuple[Floats, Floats]], seed: int) -> list[Floats]:
-    """A sample of the errors in (forecast, truth) pairs of (window, lead, target, y, x), as (lead, case) by target."""
+    """A sample of the errors in (forecast, truth) pairs of (window, lead, target, y, x), as (lead, case) by target.
+
+    Each counts with both signs, so that a network's bias widens its intervals.
+    """
     rng, samples = np.random.default_rng(seed), []
     for forecast, truth in pairs:
         errors = (truth - forecast).transpose(2, 1, 0, 3, 4).reshape(truth.shape[2], truth.shape[1], -1)
         samples.append(errors[..., rng.permutation(np.flatnonzero(np.isfinite(errors).any((0, 1))))[:_ERRORS_A_BATCH]])
     if not samples or not np.isfinite(sample := np.concatenate(samples, -1)).any(-1).all():
         raise nothing_to_validate()
-    return list(sample)
+    return list(np.concatenate([sample, -sample], -1))
 
 
 def nothing_to_validate() -> InputError:
