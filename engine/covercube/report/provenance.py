@@ -24,7 +24,7 @@ def versions(subject: Subject) -> dict[str, str]:
     """The software, the data and each model, by name."""
     stores, cube = subject.stores, subject.cube
     found = {"covercube": version("covercube"), "data": cube.token(cube.variables)[:8]}
-    if forecast := stores.get("forecast"):
+    if (forecast := stores.get("forecast")) and forecast.notes:
         found["forecast model"] = forecast.notes["models"][str(forecast.periods[-1])]
     if benchmark := stores.get("benchmark"):
         found["benchmark model"] = benchmark.notes["model"]

@@ -33,7 +33,7 @@ class Story:
     @cached_property
     def hectares(self) -> float:
         if self.has("main.hectares") or "classes.hectares" not in self.figures:
-            return self.at("main.hectares")
+            return self.at("main.hectares") or np.nan
         return float(self.figures["classes.hectares"].sum(-1).max()) or np.nan
 
     @property

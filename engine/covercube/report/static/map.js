@@ -22,7 +22,8 @@ function startMap(viewport) {
     box.height *= shrink;
     box.x = clamp(about.x + (box.x - about.x) * shrink - across * units, 0, width - box.width);
     box.y = clamp(about.y + (box.y - about.y) * shrink - down * units, 0, height - box.height);
-    const metres = viewport.dataset.metres / svg.getScreenCTM().a;
+    const metres = viewport.dataset.metres * units * shrink;
+    byId("moving-hatch").setAttribute("patternTransform", `rotate(45) scale(${units * shrink})`);
     const power = 10 ** Math.floor(Math.log10(140 * metres));
     const length = power * [5, 2, 1].find((times) => times * power <= 140 * metres);
     ruler.style.width = `${length / metres}px`;

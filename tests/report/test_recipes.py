@@ -1,0 +1,128 @@
+"""Recipes that are not the demo's."""
+
+import re
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from affine import Affine
+from pyproj import Geod
+
+from covercube.change import stage as change
+from covercube.change.section import Change
+from covercube.core.errors import InputError
+from covercube.core.grid import Grid
+from covercube.store import Variable
+from tests.forecast.planted import forecast, pasture
+from tests.outputs import PERCENT, fences, publish_forecast
+from tests.report.pages import Page, report
+from tests.stores import albers, job_at, periods, publish
+
+COVER = Variable("cover", attrs=PERCENT)
+
+
+def index(output):
+    return Page(output / "report/index.html")
+
+
+def test_a_cube_of_ndvi_in_degrees_is_weighted_and_drawn_by_true_area(tmp_path, runner):
+    grid = Grid("EPSG:4326", Affine(1, 0, 10, 0, -1, 70), (20, 20), 16)
+    ndvi = np.tile(np.where(np.arange(20) < 10, 0.2, 0.8)[:, None], (3, 1, 20)).astype(np.float32)
+    ndvi[1, :10] = np.nan
+    with job_at(tmp_path, runner) as job:
+        publish(job, {"ndvi": ndvi}, grid=grid, times=periods(3, months=1))
+    report(tmp_path, runner)
+    north, south = (
+        abs(Geod(ellps="WGS84").geometry_area_perimeter(shapely.box(10, y, 30, y + 10).segmentize(0.1))[0])
+        for y in (60, 50)
+    )
+    mean, page = (0.2 * north + 0.8 * south) / (north + south), index(tmp_path)
+    assert page.view("summary").text.startswith(f"NDVI averaged {mean:.2f} in May 2000.")
+    assert page.chart("NDVI since")["Average"] == pytest.approx([mean, 0.8, mean], abs=1e-3)
+    assert f"Under 80% was seen in Apr 2000 ({south / (north + south):.0%})." in page.text
+    assert 'viewBox="0 0 10000 20000"' in page.source
+    assert re.findall(r'<a href="#(\w+)">', page.source) == ["summary", "map", "data"]
+
+
+def test_the_map_shows_every_period_and_a_coarser_forecast_in_its_place(tmp_path, runner):
+    grid, cover = albers((18, 22), tile=8), np.random.default_rng(0).integers(30, 90, (3, 18, 22)).astype(np.float32)
+    coarse = replace(grid, transform=grid.transform @ Affine.scale(2), shape=(9, 11))
+    cover[0, 4, 5], median = np.nan, cover[None, 1:2, ::2, ::2]
+    with job_at(tmp_path, runner) as job:
+        publish(job, {"cover": cover}, grid=grid, variables=[COVER])
+        publish_forecast(job, "forecast", coarse, periods(3)[-1:], median, np.full_like(median, 0.4))
+    report(tmp_path, runner)
+    step = np.vectorize(lambda v: "" if np.isnan(v) else f"{v // 10 * 10:.0f} to {v // 10 * 10 + 10:.0f}%")
+    with np.errstate(invalid="ignore"):
+        expected = step([*cover, np.kron(median[0, 0], np.ones((2, 2)))])
+    assert np.array_equal(list(index(tmp_path).frames("main").values()), expected)
+    assert index(tmp_path).view("summary").text.startswith(f"{18 * 22 * 0.09 * 0.4:.0f} ha (40% of the land)")
+
+
+@pytest.mark.parametrize("zoned", [False, True])
+def test_class_maps_without_a_forecast_lead_with_the_classes(tmp_path, runner, zoned):
+    maps = np.ones((2, 20, 20), np.uint8)
+    maps[0, :2], maps[1, :6] = 7, 7
+    variable, grid = Variable.of_classes("land_use", {1: "Forest", 7: "<b>Cleared"}), albers((20, 20))
+    with job_at(output := tmp_path / "out", runner) as job:
+        publish(job, {"land_use": maps}, times=periods(2, date(2010, 1, 1), 12), variables=[variable])
+        change.run(job, Change(of="land_use"))
+    report(output, runner, fences({"All": shapely.box(0, 0, 20, 20)}, grid) if zoned else None)
+    page = index(output)
+    assert page.view("summary").text.startswith("The largest class in 2011 was Forest, with 25 ha (70% of the land).")
+    assert page.chart("Classes through time")["&lt;b>Cleared"] == pytest.approx([10, 30])
+    assert "<b>Cleared 4 7 0 +7" in page.view("change").text
+
+
+def test_a_real_forecast_is_judged_as_its_scores_say(tmp_path, runner):
+    arrays = pasture()
+    forecast(output := tmp_path / "out", runner, arrays)
+    report(output, runner, fences({"Top": shapely.box(0, 0, 27, 6)}, albers((20, 27)), owner=["Ann"]))
+    errors = pd.read_csv(output / "tables/forecast_scores.csv").query("lead == 1").set_index("method")["mae"]
+    page, gain = index(output), 1 - errors["model"] / errors.drop("model").min()
+    assert f"was {gain:.0%} smaller than that of the best simple rule" in page.text
+    assert page.chart("Error by lead")["No change"][0] == pytest.approx(errors["persistence"], abs=0.01)
+    assert np.all(np.diff(page.chart("Reliability")["Under 50%"][[0, -1]]) > 80)
+
+    own, means = Page(next(output.glob("report/properties/*/*"))), arrays["cover"][:, :6].mean((1, 2))
+    tested = len(page.chart("Average cover through the test")["Observed"])
+    usual = [means[step % 4 : step : 4].mean() for step in range(48 - tested, 48)]
+    rules = {"No change": means[-tested - 1 : -1], "Same as last year": means[-tested - 4 : -4]}
+    for rule, made in (rules | {"Usual for the time of year": usual}).items():
+        assert f"{rule} {np.abs(made - means[-tested:]).mean():.1f} points" in own.text
+    assert "No earlier outlook was issued, but a test forecast" in own.text
+
+    with job_at(output, runner) as job:
+        metrics = job.read_metrics("forecast")
+        metrics["scores"][0]["mae"] = 1.25 * errors.drop("model").min()
+        job.write_metrics("forecast", metrics)
+    report(output, runner)
+    assert "was 25% larger than that of the best simple rule" in index(output).text
+
+
+@pytest.mark.parametrize("value", [np.nan, 0.0])
+def test_a_blank_or_flat_cube_still_gets_a_report(tmp_path, runner, value):
+    with job_at(tmp_path, runner) as job:
+        publish(job, {"height": np.full((1, 1, 3), value, np.float32), "slope": np.full((1, 3), value, np.float32)})
+    report(tmp_path, runner)
+    assert ("Height averaged 0 in" if value == 0 else "Nothing was measured here.") in index(tmp_path).text
+    assert not re.search(r"\bnan\b", index(tmp_path).text, re.I)
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        ({"main": "covr"}, "report.main: cube.zarr has no layer 'covr'. Did you mean 'cover'"),
+        ({"rain": "sand"}, "report.rain: 'sand' is not a measurement that varies in time"),
+        ({"layers": ["clay"]}, "report.layers: cube.zarr has no layer 'clay'"),
+    ],
+)
+def test_a_layer_that_cannot_serve_is_refused(tmp_path, runner, section, message):
+    with job_at(tmp_path, runner) as job:
+        publish(job, {"cover": np.ones((2, 3, 3), np.float32), "sand": np.ones((3, 3), np.float32)})
+    with pytest.raises(InputError, match=message):
+        report(tmp_path, runner, **section)
+    assert not (tmp_path / "report").exists()
