@@ -75,6 +75,7 @@ class Process:
 
 def scheduler(folder, port, **env):
     options = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    env |= {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}  # see core/profiling.py, which covers the workers
     return Process(folder, "dask", "scheduler", "--port", port, *options, port=port, **env)
 
 

@@ -200,12 +200,15 @@ class Runner:
     def _remote(self) -> Any:
         from distributed import Client
 
+        from covercube.core.profiling import SafeProfiling
+
         try:
             client = Client(self.scheduler, set_as_default=False)
         except (OSError, ValueError) as error:
             raise CovercubeError(
                 f"No Dask scheduler answers at {self.scheduler}: {error}. Check --scheduler."
             ) from None
+        client.register_plugin(SafeProfiling())
         if not client.nthreads():
             log.info("Waiting for a worker to join %s", self.scheduler)
             client.wait_for_workers(1)

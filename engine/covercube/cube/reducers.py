@@ -50,6 +50,9 @@ class Reducer:
         if self._observed is not None:
             composites.add_observed(stack[0], timing.days, self._observed[strip])
             self._longest = max(self._longest, timing.days.max())
+        if stack.shape[1] == 1 and reduce not in RUNNING:
+            values[:] = stack[:, 0]
+            return
         if reduce in ("geomedian", "medoid"):
             values[:] = geomedian(stack) if reduce == "geomedian" else medoid(stack)
             return
@@ -78,7 +81,7 @@ class Reducer:
             values = values / self._count if reduce == "mean" else values * self._sign if self._sign else values
         values = values.astype(np.float32, copy=False)
         if not enough.all():
-            values[:, ~enough] = np.nan
+            np.copyto(values, np.nan, where=~enough)
         return values, self._count
 
     def _days(self, period: Period) -> int:

@@ -5,6 +5,7 @@ trip, where opening the file again would take three more, and they decode about 
 """
 
 import io
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ from covercube.sources.section import Access, Source
 _HEAD = 32_768  # enough for the index of a Landsat scene and its overviews, twice over
 _LOSSLESS = (5, 8, 32946, 50000)  # LZW, both codes for deflate, and Zstandard
 _TRUSTED_SECONDS = 600  # a worker outlives a run, and not every catalog gives its files a version
+
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it complains of tags that are left to GDAL
 
 
 class _BeyondTheHead(BaseException):  # tifffile logs any Exception in a header, and carries on
