@@ -1,7 +1,7 @@
 """The benchmark stage beside a plain xarray and scikit-learn script, and how its cost grows with the job."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -127,21 +127,21 @@ def stage(folder: Path, zones: Zones | None = None, **settings: Any) -> Outcome:
         return run(job, Benchmark(**SECTION | settings))
 
 
-def alone(folder: Path, **settings: Any) -> Cost:
-    """The stage in a process of its own, so that its peak memory is its own."""
+def alone(call: Callable[[], object]) -> Cost:
+    """A call in a process of its own, so that its peak memory is its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_timed, folder, settings).result()
+        return process.submit(_timed, call).result()
 
 
-def _timed(folder: Path, settings: dict[str, Any]) -> Cost:
-    for library in ("distributed", "lightgbm", "covercube.benchmark.training", "covercube.benchmark.tallies"):
+def _timed(call: Callable[[], object]) -> Cost:
+    for library in ("distributed", "lightgbm", "covercube.benchmark.plan", "covercube.benchmark.tallies"):
         import_module(library)  # imports are not counted on either side
-    return replace(measure(partial(stage, folder, **settings)), result=None)
+    return replace(measure(call), result=None)
 
 
 def against_script(shape: tuple[int, int]) -> list[dict[str, object]]:
     folder = cube(shape)
-    ours, theirs = alone(folder, **PAPER), measure(partial(script, folder))
+    ours, theirs = alone(partial(stage, folder, **PAPER)), measure(partial(script, folder))
     store, others = xr.open_zarr(folder / "benchmark.zarr"), measure(partial(script_others, folder))
     assert np.mean(store.decile.values == others.result.decile.transpose(*store.decile.dims).values) > 0.9999
     assert np.mean(abs(store.trend.values - others.result.trend.values) < 1e-3) > 0.999
@@ -165,7 +165,7 @@ def growth(runs: list[tuple[tuple[int, int], int, float, int]]) -> Iterator[dict
         folder, grid = cube(shape, TRAIN[-1] + years), Landscape(shape=shape).grid
         fences = Zones(path=fence(folder / "zones.gpkg", grid, zones, np.random.default_rng(0))) if zones else None
         job = {"pixels": f"{shape[0]} x {shape[1]}", "scored years": years, "radius km": radius, "zones": zones}
-        yield job | alone(folder, zones=fences, radius_km=radius, land_types="land_type").columns()
+        yield job | alone(partial(stage, folder, fences, radius_km=radius, land_types="land_type")).columns()
 
 
 def main() -> None:

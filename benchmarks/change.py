@@ -3,7 +3,6 @@
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import rasterio
 import yaml
 
 import covercube
-from benchmarks.measure import SCRATCH, command, measure, table
+from benchmarks.measure import SCRATCH, Cost, command, measure, table
 from benchmarks.paddocks import fence
 
 YEARS = [2013, 2016, 2019, 2022]
@@ -20,8 +19,10 @@ FOLDER = SCRATCH / "change"
 
 
 def read(path: Path) -> None:
-    with rasterio.open(path) as file:
-        file.read(1)
+    """In bands of rows, which for a large map is much faster than reading it whole."""
+    with rasterio.Env(GDAL_CACHEMAX=64), rasterio.open(path) as file:
+        for row in range(0, file.height, 1024):
+            file.read(1, window=((row, min(row + 1024, file.height)), (0, file.width)))
 
 
 def repeated(maps: list[Path], times: int) -> list[Path]:
@@ -47,18 +48,17 @@ def compare(name: str, maps: list[Path], repeats: int, zones: tuple[int, ...] = 
         "change": {"of": "cover"},
     }
 
-    def from_files() -> None:
-        shutil.rmtree(FOLDER / "out", ignore_errors=True)
-        covercube.change(recipe)
+    def without(gone: str, **changes: object) -> Cost:
+        shutil.rmtree(FOLDER / gone, ignore_errors=True)
+        return measure(lambda: covercube.change(recipe | changes))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         costs = {"only reading the files": measure(lambda: list(pool.map(read, maps)), repeats)}
-    costs["cube and change"] = measure(from_files, repeats)
-    costs["change"] = measure(lambda: covercube.change(recipe, overwrite=True), repeats)
+    for what, gone in (("cube and change", "out"), ("change", "out/change.zarr")):
+        costs[what] = min((without(gone) for _ in range(repeats)), key=lambda cost: cost.wall)
     for count in zones:
-        grid = covercube.cube(recipe).store.grid
-        zoned = recipe | {"zones": fence(FOLDER / "zones.gpkg", grid, count, np.random.default_rng(0))}
-        costs[f"change, by {count:,} zones"] = measure(partial(covercube.change, zoned, overwrite=True))
+        fences = fence(FOLDER / "zones.gpkg", covercube.cube(recipe).store.grid, count, np.random.default_rng(0))
+        costs[f"change, by {count:,} zones"] = without("out/change.zarr", zones=fences)
     (FOLDER / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     costs["the command, change"] = command("change", FOLDER / "recipe.yaml", "--overwrite")
     floor = costs["only reading the files"].wall
@@ -73,4 +73,4 @@ def main() -> None:
         Path(os.environ["COVERCUBE_SAMPLES"]).resolve() / f"mapbiomas-maroaga/MapBiomas_8_{year}.tif" for year in YEARS
     ]
     compare("MapBiomas: four maps of 16.5 million pixels", maps, 5, (1000, 10_000))
-    compare("Ten times the area", repeated(maps, 10), 1)
+    compare("Ten times the area", repeated(maps, 10), 2)

@@ -1,8 +1,10 @@
 """Mapping a simulated cube with a forest, LightGBM and the U-Net, beside each library's own way."""
 
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -10,7 +12,10 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter, zoom
 
+from benchmarks.benchmark import alone
 from benchmarks.measure import SCRATCH, Cost, measure, table
+from covercube.change.section import Change
+from covercube.change.stage import run as change
 from covercube.classify.models import boosting, forest
 from covercube.classify.models.base import scaled
 from covercube.classify.section import Classify
@@ -21,6 +26,7 @@ from covercube.store import Variable
 from tests.stores import job_at, periods, publish
 
 BANDS, CLASSES = [f"band{number}" for number in range(6)], 6
+SMALL, LARGE = (500, 620), (2000, 1560)
 FOLDER = SCRATCH / "classify"
 SETTINGS = {
     "forest": {"samples": 20_000, "forest": {"trees": 100, "depth": 20}},
@@ -29,17 +35,18 @@ SETTINGS = {
 }
 
 
-def simulate(folder: Path, runner: Runner, shape: tuple[int, int], seed: int) -> np.ndarray:
+def simulate(folder: Path, runner: Runner, shape: tuple[int, int], seed: int, years: int = 1) -> np.ndarray:
     """Publish a cube of six noisy bands over patches of six classes, and return the classes."""
     rng = np.random.default_rng(seed)
     fields = gaussian_filter(rng.normal(size=(CLASSES, shape[0] // 4, shape[1] // 4)), (0, 3, 3))
     truth = np.argmax([zoom(field, 4, order=1) for field in fields], 0)
     spectra = np.random.default_rng(0).normal(size=(len(BANDS), CLASSES))
-    bands = {name: (means[truth] + rng.normal(0, 1.2, shape))[None] for name, means in zip(BANDS, spectra, strict=True)}
+    noisy = (means[truth] + rng.normal(0, 1.2, (years, *shape)) for means in spectra)
+    layers = dict(zip(BANDS, noisy, strict=True)) | {"types": truth}
     shutil.rmtree(folder, ignore_errors=True)
     with job_at(folder, runner) as job:
-        variables = [Variable.of_classes("types", {kind: str(kind) for kind in range(CLASSES)})]
-        publish(job, {**bands, "types": truth[None]}, times=periods(1, date(2020, 1, 1), 12), variables=variables)
+        variables = [Variable.of_classes("types", {kind: str(kind) for kind in range(CLASSES)}, static=True)]
+        publish(job, layers, times=periods(years, date(1990, 1, 1), 12), variables=variables)
     return truth
 
 
@@ -126,7 +133,25 @@ def compare(kind: str, runner: Runner, shapes: list[tuple[int, int]]) -> list[di
     return rows
 
 
+def stage(name: str, folder: Path) -> None:
+    with Runner() as runner, job_at(folder, runner) as job:
+        if name == "change":
+            change(job, Change())
+        else:
+            labels = {"from": "types", "period": 1990}
+            run(job, Classify(features=BANDS, labels=labels, model="lightgbm", smooth=True, **SETTINGS["lightgbm"]))
+
+
+def growth(runner: Runner) -> Iterator[dict]:
+    for shape, years in ((SMALL, 3), (LARGE, 3), (SMALL, 30)):
+        simulate(FOLDER / "map", runner, shape, 4, years)
+        for name in ("classify", "change"):
+            job = {"stage": name, "pixels": f"{shape[0] * shape[1]:,}", "years": years}
+            yield job | alone(partial(stage, name, FOLDER / "map")).columns()
+
+
 def main() -> None:
     with Runner() as runner:
         for kind in SETTINGS:
-            table(f"Mapping with {kind}, simulated", compare(kind, runner, [(500, 620), (2000, 1550)]))
+            table(f"Mapping with {kind}, simulated", compare(kind, runner, [SMALL, LARGE]))
+        table("Whole stages, with LightGBM and smoothing", growth(runner))
