@@ -19,7 +19,7 @@ from covercube.report.trust import Trust
 from covercube.report.words import known
 
 _NAMED = 8
-_NEGLIGIBLE = 0.01  # of a zone's area
+_NEGLIGIBLE = 0.01  # of a zone's area, or of 5 ha
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Document:
     def worst(self) -> list[Paddock]:
         """The few that the first page names."""
         least = 0 if self.story.threshold is None else _NEGLIGIBLE
-        return [paddock for paddock in self.ranked if paddock.story.risk > least * paddock.story.hectares][:_NAMED]
+        return [each for each in self.ranked if each.story.risk > least * max(each.story.hectares, 5)][:_NAMED]
 
     def pins(self, paddocks: Sequence[Paddock]) -> list[tuple[Any, Paddock]]:
         """Where each zone's label goes, in percent of the map's width and height."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from covercube.report.views import Site
 
 _PAGES_A_PACK = 50
 _MAPS = ("main", "chance0", "benchmark-quantile", "classes", "forecast", "change-direction", "photo")
+_ALIKE = ("main", "forecast")
 _MAPS_A_PAGE, _MAP_SIDE = 4, 160
 
 
@@ -103,8 +104,14 @@ class WritePack:
 
 
 def _pictures(layers: Sequence[Layer], sites: Mapping[str, Site]) -> dict[str, list[Picture]]:
+    """The main layer and its forecast lie side by side, so they share a scale."""
     views, pictures = [site.view(_MAP_SIDE) for site in sites.values()], defaultdict(list)
-    for layer in layers:
-        for name, *images in zip(sites, *(reel.read(views) for reel in layer.reels), strict=True):
-            pictures[name].append(Picture.of(layer, images))
+    read = {layer.key: [reel.read(views) for reel in layer.reels] for layer in layers}
+    for place, name in enumerate(sites):
+        images = {key: [reel[place] for reel in reels] for key, reels in read.items()}
+        for layer in layers:
+            if layer.key in _ALIKE and callable(layer.scale):
+                both = np.concatenate([images[key][0] for key in _ALIKE if key in images])
+                layer = replace(layer, scale=layer.scale(both))
+            pictures[name].append(Picture.of(layer, images[layer.key]))
     return pictures

@@ -46,6 +46,7 @@ function draw(chart) {
   const style = {
     font: { family: getComputedStyle(chart).fontFamily, size, color: "#4d5751" },
     margin: { l: 4, r: 8, t: 12, b: 4, pad: 2 },
+    minreducedheight: 30,
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     hovermode: "x unified",

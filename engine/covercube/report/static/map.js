@@ -101,6 +101,8 @@ function startMap(viewport) {
   byId("show-outlines")?.addEventListener("change", ({ target }) => svg.querySelector(".fences").style.setProperty("opacity", +target.checked));
   menu.onchange = showLayer;
   slider.oninput = showFrame;
-  new ResizeObserver(() => viewport.clientWidth && move(1)).observe(viewport);
+  const measure = () => viewport.clientWidth && move(1);
+  new ResizeObserver(measure).observe(viewport);
+  addEventListener("beforeprint", measure);
   return showLayer();
 }
