@@ -174,7 +174,7 @@ def test_a_recipe_means_the_same_however_it_was_saved(path, saved):
     ("text", "message"),
     [
         (RECIPE + "layers: {}\n", "line 10: 'layers' is given twice"),
-        (RECIPE.replace("  modis", "\tmodis"), "Indent with spaces"),
+        (RECIPE.replace("  modis", "\tmodis"), "Remove the tabs"),
         (
             "a: &a [1,1,1,1]\n"
             + "".join(f"{k}: &{k} [{f'*{j},' * 9}]\n" for j, k in zip("abcdefgh", "bcdefghi", strict=True)),

@@ -240,7 +240,7 @@ def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     recipe = load(source, options.get("set", ()))
     steps, output, outcomes = _steps(recipe, command), Location(recipe.output), {}
-    if recipe.zones and "zones" in steps:
+    if recipe.zones and {"benchmark", "change", "zones"} & {*steps}:
         recipe.zones.polygons  # noqa: B018  (a bad file is refused before the hours that the cube may take)
     with running(output, command or "run", options.get("scheduler"), options.get("workers")) as (lease, runner):
         for step in steps:

@@ -16,7 +16,7 @@ from covercube.store import Array, Published, Variable
 
 PERCENTILES = (5, 25, 50, 75, 95)
 
-_PIXELS_A_READ, _PIXELS_A_TASK = 4_000_000, 32_000_000
+_PIXELS_A_READ, _PIXELS_A_TASK = 4_000_000, 16_000_000
 
 
 class Images(Protocol):

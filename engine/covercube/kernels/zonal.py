@@ -177,8 +177,10 @@ def _pick(values: Singles, areas: Singles, bins: Bins, offsets: Places) -> tuple
 @kernel
 def _sort(values: Singles, weights: Singles) -> None:
     """Both by value, in place: Shell's method, as one bin can hold most of a zone."""
-    gap = len(values)
-    while gap > 1:
+    gap, disorder = len(values), 0
+    for index in range(1, len(values)):
+        disorder += values[index - 1] > values[index]
+    while gap > 1 and disorder:
         gap = max(1, gap * 2 // 7)
         for index in range(gap, len(values)):
             value, weight, place = values[index], weights[index], index

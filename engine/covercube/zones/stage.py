@@ -28,7 +28,7 @@ def run(job: Job, section: Zones) -> Outcome:
     notes = [
         f"{len(zones):,} zone{'s' * (len(zones) > 1)}, {len(selection)} layer{'s' * (len(selection) > 1)}",
         *([f"{len(off)} off the grid, such as '{off[0]}'"] if (off := metrics["off_the_grid"]) else []),
-        f"{computed} tasks run" if computed else "up to date",
+        f"{computed} task{'s' * (computed > 1)} run" if computed else "up to date",
     ]
     label = "simulated data; " * metrics["simulated"]
     return Outcome("zones", label + "; ".join(notes), computed, None, _shown(metrics["alerts"]), _files(job, metrics))
