@@ -13,6 +13,8 @@ Model = TypeVar("Model", bound=BaseModel)
 LARGEST = 1_000_000
 MOST_VALUES = 100_000
 
+_STRAYS = {"\t": "tabs, and indent with spaces", "\xa0": "non-breaking spaces", "```": "``` lines"}
+
 
 class _Loader(yaml.CSafeLoader):
     """Leaves dates, and words such as `no` and `on`, as text, and refuses a key that is given twice."""
@@ -47,8 +49,10 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         document = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "Indent with spaces, and put quotes round a value that holds {, * or a colon."
-        raise InputError(f"{where}{line}: {error.problem}. {hint}") from None
+        written = text if isinstance(text, str) else text.decode(errors="replace")
+        stray = "".join(f"Remove the {name}. " for mark, name in _STRAYS.items() if mark in written)
+        hint = stray or "Indent with spaces, and put quotes round a value that holds {, * or a colon."
+        raise InputError(f"{where}{line}: {error.problem}. {hint.strip()}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{where} is not UTF-8 text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
     _refuse_explosion(document, where)
