@@ -43,8 +43,8 @@ def fetch(href: str, login: Access, spans: Sequence[Sequence[int]]) -> list[Any]
 def _remote(href: str, login: Access, starts: Sequence[int], lengths: Sequence[int]) -> list[Any]:
     url = urlsplit(access.signed(href, login))
     if url.scheme == "s3":
-        keys = access.s3_keys(login) or {"environment": os.environ.get("AWS_SECRET_ACCESS_KEY", "")}
-        store = _bucket(url.netloc, login, access.s3_endpoint(login), access.TIMEOUT, **keys)
+        usual = {"key": os.environ.get("AWS_ACCESS_KEY_ID"), "secret": os.environ.get("AWS_SECRET_ACCESS_KEY")}
+        store = _bucket(url.netloc, login, access.s3_endpoint(login), access.TIMEOUT, **access.s3_keys(login) or usual)
         path = href.split("/", 3)[3]
     else:
         origin = url._replace(path="", fragment="").geturl()
@@ -72,15 +72,15 @@ def _server(origin: str, timeout: float, **headers: str) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _bucket(name: str, login: Access, endpoint: str | None, timeout: float, **keys: str) -> Any:
+def _bucket(name: str, login: Access, endpoint: str | None, timeout: float, key: str | None, secret: str | None) -> Any:
     from obstore.store import S3Store
 
-    config = {
+    config: dict[str, Any] = {
         "region": login.region,
         "endpoint": endpoint,
         "skip_signature": login.anonymous,
         "request_payer": login.requester_pays,
-        "access_key_id": keys.get("key"),
-        "secret_access_key": keys.get("secret"),
+        "access_key_id": key,
+        "secret_access_key": secret,
     }
-    return S3Store(name, **{key: value for key, value in config.items() if value}, **_options(timeout))
+    return S3Store(name, **{setting: value for setting, value in config.items() if value}, **_options(timeout))
