@@ -2,26 +2,21 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
+from covercube.access.stores import spelled, thresholds_for
 from covercube.forecast.distribution import QUANTILES
 from covercube.forecast.section import Forecast, Scenario
 from covercube.store import Published, Variable
 
 FLAG = "driver_missing"
-_COVER_THRESHOLDS = (50.0, 70.0)
 
 
 def thresholds_of(cube: Published, section: Forecast) -> tuple[float, ...]:
-    """Those of the recipe; or, for cover in percent, the two under which wind and water erode the soil."""
-    if section.thresholds is not None:
-        return tuple(sorted(set(section.thresholds)))
-    percent = all(cube.variable(name).attrs.get("units") == "%" and "cover" in name.lower() for name in section.target)
-    return _COVER_THRESHOLDS if percent else ()
+    """Those of the recipe; or the usual ones for cover, if every target is cover."""
+    return min((thresholds_for(cube, name, given=section.thresholds) for name in section.target), key=len)
 
 
 def below(target: str, threshold: float) -> str:
-    return f"{target}_below_{np.format_float_positional(threshold, trim='-')}"
+    return f"{target}_below_{spelled(threshold)}"
 
 
 def supposing(target: str, scenario: Scenario) -> str:
