@@ -31,7 +31,7 @@ FOLDER = SCRATCH / "classify"
 SETTINGS = {
     "forest": {"samples": 20_000, "forest": {"trees": 100, "depth": 20}},
     "lightgbm": {"samples": 20_000, "lightgbm": {"rounds": 50}},
-    "unet": {"unet": {"weights": "none", "epochs": 2}},
+    "unet": {"unet": {"weights": "none", "epochs": 2, "batches": 25}},
 }
 
 

@@ -156,6 +156,8 @@ def test_a_later_run_keeps_the_model_and_computes_only_what_is_new(job, built):
     assert second.store.notes["model"] == first.store.notes["model"]
     assert second.computed == 5  # the year's four pieces, and the trend
     xr.testing.assert_equal(opened(second), built[1])
+    yearly = opened(benchmark(job, mean_years=1))
+    np.testing.assert_array_equal(yearly.quantile_mean, yearly["quantile"])
     with pytest.raises(InputError, match=r"benchmark\.radius_km has changed.*--overwrite"):
         benchmark(job, radius_km=2)
 

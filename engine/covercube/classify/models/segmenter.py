@@ -25,7 +25,7 @@ _DECODER = (256, 128, 64, 32, 16)
 _FOCAL_POWER = 2
 _BLOCKS_AT_ONCE = 16
 _PATCHES_A_READ = 8
-_FEWEST_BATCHES = 25
+_FEWEST_BATCHES = 75
 # Without these instructions a CPU only imitates bfloat16, which is slower than float32.
 _NATIVE_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
