@@ -29,14 +29,13 @@ def closest(colours, blindness):
     return min(np.linalg.norm(one - other) for one, other in combinations(rgb2lab(seen ** (1 / 2.2)), 2))
 
 
-@pytest.mark.parametrize("blindness", BLINDNESS.values(), ids=BLINDNESS)
-def test_the_steps_of_the_main_scales_differ_to_colour_blind_eyes(tmp_path, runner, blindness):
+def test_the_steps_of_the_main_scales_differ_to_colour_blind_eyes(tmp_path, runner):
     write_output(tmp_path, runner)
     with job_at(tmp_path, runner) as job:
         stores = {name: job.open(name) for name in ("cube", "forecast")}
     layers = layers_of(Subject.of(stores, Report(), None, None))
     for scale in (layers["main"].scale, layers["chance0"].scale, Scale.worded((1, 2, 3, 4), "abcde", "RdBu")):
-        assert closest(scale.colours, blindness) > 8
+        assert min(closest(scale.colours, blindness) for blindness in BLINDNESS.values()) > 8
 
 
 def test_a_large_site_is_thinned_evenly_to_its_budget(tmp_path, runner):

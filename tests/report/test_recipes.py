@@ -77,6 +77,16 @@ def test_class_maps_without_a_forecast_lead_with_the_classes(tmp_path, runner, z
     assert "<b>Cleared 4 7 0 +7" in page.view("change").text
 
 
+@pytest.mark.parametrize(("clouded", "said"), [(0, True), (5, False)])
+def test_a_gap_in_the_last_map_is_not_told_as_a_loss(tmp_path, runner, clouded, said):
+    maps = np.ones((2, 10, 10), np.uint8)
+    maps[1, :1], maps[1, 10 - clouded :] = 2, 255
+    with job_at(tmp_path, runner) as job:
+        publish(job, {"use": maps}, variables=[Variable.of_classes("use", {1: "Forest", 2: "Pasture"})])
+    report(tmp_path, runner)
+    assert ("changed most" in index(tmp_path).text) == said
+
+
 def test_a_real_forecast_is_judged_as_its_scores_say(tmp_path, runner):
     arrays = pasture()
     forecast(output := tmp_path / "out", runner, arrays)

@@ -52,8 +52,9 @@ class Document:
     @property
     def worst(self) -> list[Paddock]:
         """The few that the first page names."""
+        most = _NAMED if self.story.subject.forecast or self.story.makeup else 2 * _NAMED
         least = 0 if self.story.threshold is None else _NEGLIGIBLE
-        return [each for each in self.ranked if each.story.risk > least * max(each.story.hectares, 5)][:_NAMED]
+        return [each for each in self.ranked if each.story.risk > least * max(each.story.hectares, 5)][:most]
 
     def pins(self, paddocks: Sequence[Paddock]) -> list[tuple[Any, Paddock]]:
         """Where each zone's label goes, in percent of the map's width and height."""

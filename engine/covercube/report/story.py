@@ -134,9 +134,10 @@ class Story:
 
     @property
     def most_changed(self) -> dict[str, Any] | None:
-        """The class whose area differs most between the first map and the last."""
-        most = max(self.makeup, key=lambda row: abs(row["last"] - row["first"]), default=None)
-        return most if most and abs(most["last"] - most["first"]) >= 0.05 else None
+        """The class whose area differs most between the first map and the last, if gaps cannot explain that."""
+        changes = [row["last"] - row["first"] for row in self.makeup]
+        most = max(map(abs, changes), default=0)
+        return self.makeup[np.abs(changes).argmax()] if most > max(0.05, 4 * abs(sum(changes))) else None
 
     def _earlier(self, values: NDArray[Any], lead: int) -> NDArray[Any]:
         alike = (self.subject.phases == self.subject.periods[-1].shift(lead).phase) & np.isfinite(values)
