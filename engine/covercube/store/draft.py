@@ -80,7 +80,7 @@ class Draft:
         if reason and not (overwrite or summary):
             raise InputError(
                 f"{location} cannot be extended: {reason}. Undo that change, choose another `output`, "
-                "or replace the store with --overwrite."
+                "or replace the store with --overwrite on this stage's own command (on `run`, it replaces every store)."
             )
         self._replacing = self._old is not None and bool(overwrite or reason)
         self._location = Location(f"{location}.next") if self._replacing else location
