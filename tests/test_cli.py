@@ -64,8 +64,9 @@ def contents(folder):
         ("sources.modis.files=date/*.tif", "no file matches"),
         ("sources.modis.use=pc-landsta", "Did you mean 'pc-landsat'?"),
         ("sources.modis.bands.ndvi.scale=big", "sources.modis.bands.ndvi.scale: should be a valid number"),
-        ("area=[146.0, -20.1, 146.1, -20.0]", "is outside the data of 'modis'"),
-        ("area=[-21.8, 147.6, -21.7, 147.7]", "bounds are [west, south, east, north]"),
+        ("area=[146.0, -20.1, 146.1, -20.0]", "[146.0, -20.1, 146.1, -20.0] is outside the data of 'modis'"),
+        ("area=[-21.8, 147.6, -21.7, 147.7]", "in degrees. Put each longitude before its latitude"),
+        ("area=[563085, -2406105, 563265, -2405985]", "in degrees. For other units, add `crs`"),
         ("area=paddocks.gpkg", "paddocks.gpkg does not exist"),
         ("time={start: 2021-03, end: 2021-05}", "has no scene for this area and these dates"),
         ("time.start=03/04/2020", "'03/04/2020' is not a date"),
@@ -94,11 +95,84 @@ def test_an_unreadable_raster_fails_the_run(path, run):
 
 
 def test_plan_cube_and_info_describe_the_same_cube(path, run):
-    assert "1 tasks would add 2020-03" in run("plan", path)[1]
+    assert "1 task would add 2020-03" in run("plan", path)[1]
     assert not (path.parent / "out").exists()
     assert "6 x 4 pixels, 1 season" in run("cube", path)[1]
     for place in (path, path.parent / "out", path.parent / "out/cube.zarr"):
         assert "pixels of 30 metre in EPSG:32655" in run("info", place)[1]
+
+
+def test_plan_names_a_new_layer_and_says_when_there_is_nothing_to_do(path, run):
+    covercube.cube(path)
+    assert covercube.plan(path).summary.endswith("; up to date")
+    assert covercube.plan(path, set="layers.twice.expr=2*ndvi").summary.endswith("; 1 task would add twice")
+
+
+def test_info_names_the_projection_of_a_crs_without_a_name(path, run):
+    tif(path.parent / "data/20200401.tif", flat(5000), crs="+proj=sinu +R=6371007.181")
+    covercube.cube(path)
+    assert "in a Sinusoidal projection" in run("info", path)[1]
+
+
+@pytest.mark.parametrize("command", ["plan", "run"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "forecast.target=nvdi",
+        "benchmark={predictors: [ndvi_count, {layer: nvdi}], target: ndvi}",
+        "classify={features: nvdi, labels: types.tif}",
+        "report.main=nvdi",
+    ],
+)
+def test_a_misspelt_layer_is_refused_before_the_cube_is_built(path, run, command, change):
+    status, _, errors = run(command, path, "--set", change)
+    assert status == 2
+    assert "the recipe has no layer 'nvdi'. Did you mean 'ndvi'?" in errors
+    assert not (path.parent / "out").exists()
+
+
+def test_set_keeps_what_was_typed_in_short_or_in_capitals(tmp_path):
+    typed = {
+        "output": "out",
+        "Time": {"Start": 2001, "END": 2005, "step": "month"},
+        "area": "farm.gpkg",
+        "sources": {"S": "pc-landsat", "t": {"use": "tern-fractional-cover"}},
+        "layers": {"NDVI": "S.ndvi"},
+        "forecast": "NDVI",
+    }
+    changes = "time.end=2003 time.step=null area.buffer_km=25 sources.S.latency=9 sources.t.stac.page=7"
+    recipe = load(typed, [*changes.split(), "layers.NDVI.reduce=max", "forecast.horizon=2"], str(tmp_path))
+    assert (str(recipe.time.start), str(recipe.time.end), recipe.time.step) == ("2001", "2003", None)
+    assert (recipe.area.path, recipe.area.buffer_km) == (str(tmp_path / "farm.gpkg"), 25)
+    assert (recipe.sources["S"].use, recipe.sources["S"].latency) == ("pc-landsat", 9)
+    assert (recipe.sources["t"].stac.url[-15:], recipe.sources["t"].stac.page) == ("collection.json", 7)
+    assert (recipe.layers["NDVI"].origin, recipe.layers["NDVI"].reduce) == (("S.ndvi",), "max")
+    assert (recipe.forecast.target, recipe.forecast.horizon) == (("NDVI",), 2)
+    named = typed | {"layers": {"use": {"from": "S.red", "classes": {1: "Grass", 2: "Trees"}}}}
+    assert load(named, "layers.use.classes.2=null").layers["use"].classes == {1: "Grass"}
+    assert load(typed | {"area": [1, 2, 3, 4]}, "area.buffer_km=5").area.bounds == (1, 2, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("years", "remedy"), [((1985, 1991), "{periods: [1985, 1991]}"), ((1985, 1986), "{step: year}")]
+)
+def test_yearly_maps_are_not_cut_into_seasons_by_default(path, run, years, remedy):
+    for year in years:
+        tif(path.parent / f"maps/{year}.tif", flat(year))
+    changes = ["time=null", "sources.modis.files=maps/{time:%Y}.tif"]
+    with pytest.raises(covercube.InputError, match="holds whole years") as refusal:
+        covercube.cube(path, set=changes)
+    assert f"`time: {remedy}`" in str(refusal.value)
+    cube = covercube.cube(path, set=[*changes, f"time={remedy}"]).store.dataset()
+    assert cube["ndvi"][:, 0, 0].values.tolist() == pytest.approx([year / 10000 for year in years])
+
+
+def test_a_layer_with_no_value_at_all_is_named(path, run):
+    tif(path.parent / "data/20200701.tif", flat(9000))
+    changes = "time.end=2020-08", "layers.late={from: modis.ndvi, months: 7}", "layers.none.expr=log(-ndvi)"
+    status, _, errors = run("cube", path, *(word for change in changes for word in ("--set", change)))
+    assert status == 0
+    assert [line.split()[0] for line in errors.splitlines() if "no value anywhere" in line] == ["layers.none"]
 
 
 def test_a_stage_without_a_section_says_so(path, run):

@@ -101,6 +101,7 @@ def plan(recipe: RecipeLike, *, set: Changes = (), overwrite: bool = False) -> "
     from covercube.recipe import load
 
     loaded = load(recipe, set)
+    loaded.check_names(STAGES)
     return survey(loaded, Location(loaded.output), overwrite)
 
 
@@ -240,6 +241,7 @@ def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     recipe = load(source, options.get("set", ()))
     steps, output, outcomes = _steps(recipe, command), Location(recipe.output), {}
+    recipe.check_names(map(_stage, steps))
     if recipe.zones and {"benchmark", "change", "zones"} & {*steps}:
         recipe.zones.polygons  # noqa: B018  (a bad file is refused before the hours that the cube may take)
     with running(output, command or "run", options.get("scheduler"), options.get("workers")) as (lease, runner):

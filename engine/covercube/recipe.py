@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from pydantic import PrivateAttr
@@ -11,16 +11,24 @@ from pydantic import PrivateAttr
 from covercube.benchmark.section import Benchmark
 from covercube.change.section import Change
 from covercube.classify.section import Classify
-from covercube.core.documents import merged, parse_yaml, validate
-from covercube.core.errors import InputError, redact
+from covercube.core.documents import parse_yaml, validate
+from covercube.core.errors import InputError, choices, redact
 from covercube.core.location import Location, is_local
-from covercube.core.settings import Href
+from covercube.core.settings import Href, overlaid
 from covercube.core.zones import Zones
 from covercube.cube.section import Cube
 from covercube.forecast.section import Forecast
 from covercube.report.section import Report
 
 Changes = Iterable[str] | Mapping[str, Any]
+
+_NAMING_LAYERS = {
+    "forecast": ("target", "drivers"),
+    "benchmark": ("target", "predictors", "rain", "land_types", "fire", "woody"),
+    "classify": ("features",),
+    "zones": ("layers", "thresholds"),
+    "report": ("main", "rain", "layers"),
+}
 
 
 class Recipe(Cube):
@@ -39,6 +47,18 @@ class Recipe(Cube):
         """The recipe as it was written, less any credential in a URL, for the stores to keep."""
         return self._record
 
+    def check_names(self, stages: Iterable[str]) -> None:
+        """Refuse a misspelt layer in these stages' sections now, not after the hours that the cube may take."""
+        for stage in stages:
+            for key in _NAMING_LAYERS.get(stage, ()):
+                named = getattr(getattr(self, stage), key, None) or ()
+                for each in named if isinstance(named, tuple | dict) else [named]:
+                    name = getattr(each, "layer", each)
+                    if not any(f"{name}_".startswith(f"{layer}_") for layer in self.layers):
+                        raise InputError(
+                            f"{stage}.{key}: the recipe has no layer '{name}'. {choices(name, self.layers)}"
+                        )
+
 
 def load(recipe: str | os.PathLike[str] | Mapping[str, Any], changes: Changes = (), folder: str = "") -> Recipe:
     """Read a recipe from a path, a URL or a mapping, and apply changes such as "time.end=2024-11".
@@ -52,7 +72,7 @@ def load(recipe: str | os.PathLike[str] | Mapping[str, Any], changes: Changes = 
         href = os.path.abspath(href) if is_local(href) else href
         folder, name = os.path.split(href)
         document = _read(href, name)
-    document = reduce(merged, _overrides(changes), document)
+    document = reduce(partial(overlaid, Recipe), _overrides(changes), document)
     loaded = validate(Recipe, document, name, folder)
     loaded._record = json.dumps(_redacted(document), default=str)
     return loaded
@@ -69,9 +89,8 @@ def _read(href: str, name: str) -> dict[str, Any]:
 
 
 def _overrides(changes: Changes) -> Iterable[dict[str, Any]]:
-    if not isinstance(changes, Mapping):
-        changes = dict(map(_assignment, [changes] if isinstance(changes, str) else changes))
-    for path, value in changes.items():
+    changes = [changes] if isinstance(changes, str) else changes
+    for path, value in changes.items() if isinstance(changes, Mapping) else map(_assignment, changes):
         yield reduce(lambda inner, key: {key.strip(): inner}, reversed(path.split(".")), value)
 
 

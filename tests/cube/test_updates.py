@@ -78,7 +78,7 @@ def test_a_rerun_opens_no_file_and_writes_none(archive, monkeypatch):
 def test_two_seasons_later_only_they_are_computed(archive):
     archive.add("2020-09", "2021-03")
     before, planned = archive.files(), covercube.plan(archive.recipe)
-    assert "add 2020-09 to 2020-12 and revise none" in planned.summary
+    assert planned.summary.endswith("add 2020-09 to 2020-12")
     assert archive.run().computed == planned.computed == 2 * 4 * len(LAYERS)
     assert {name.split("/")[2] for name in archive.rewritten(before) if name.startswith("v/c/")} == {"2", "3"}
     assert archive.read().equals(archive.fresh())

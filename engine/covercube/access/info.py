@@ -26,7 +26,9 @@ def describe(location: Location) -> list[Outcome]:
 def _summary(store: Published) -> str:
     grid, crs = store.grid, parse_crs(store.grid.crs)
     size = f"{grid.transform.a:g} {crs.axis_info[0].unit_name}"
-    parts = [store.extent, f"pixels of {size} in {grid.crs if len(grid.crs) < 20 else crs.name}"]
+    nameless = crs.name.lower() in ("unnamed", "unknown", "undefined") and crs.coordinate_operation
+    name = f"a {nameless.method_name} projection" if nameless else crs.name
+    parts = [store.extent, f"pixels of {size} in {grid.crs if len(grid.crs) < 20 else name}"]
     return "; ".join([*parts, f"being revised: {', '.join(store.revising)}"] if store.revising else parts)
 
 

@@ -28,18 +28,17 @@ Crs = Annotated[str, AfterValidator(_crs)]
 class Area(Settings):
     """A vector file, or bounds as west, south, east, north: in degrees, unless `crs` says otherwise."""
 
+    shorthand = "path"
+
     path: Href | None = None
     bounds: tuple[float, float, float, float] | None = None
     crs: Crs | None = None
     layer: str | None = None
     buffer_km: float = Field(0, ge=0, le=1000)
 
-    @model_validator(mode="before")
     @classmethod
-    def _bare(cls, given: Any) -> Any:
-        if isinstance(given, dict | Area):
-            return given
-        return {"bounds": given} if isinstance(given, list | tuple) else {"path": given}
+    def in_full(cls, given: Any) -> Any:
+        return {"bounds": given} if isinstance(given, list | tuple) else super().in_full(given)
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -49,7 +48,9 @@ class Area(Settings):
             return self
         west, south, east, north = self.bounds
         if self.crs is None and not (-90 <= south <= 90 and -90 <= north <= 90 and west >= -180 and east <= 360):
-            raise ValueError("bounds are [west, south, east, north] in degrees. For other units, add `crs`")
+            swapped = max(abs(west), abs(east)) <= 90 and max(abs(south), abs(north)) <= 180
+            remedy = "Put each longitude before its latitude" if swapped else "For other units, add `crs`"
+            raise ValueError(f"bounds are [west, south, east, north] in degrees. {remedy}")
         if self.crs is None and west > 0 > east:
             raise ValueError("the bounds cross the antimeridian. Make one cube for each side of 180 degrees")
         if west >= east or south >= north:

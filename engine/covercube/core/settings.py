@@ -1,7 +1,7 @@
 """The base class and the field types of every recipe section."""
 
 import os
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 from urllib.parse import unquote
 
 from pydantic import (
@@ -37,14 +37,19 @@ class Settings(BaseModel):
     shorthand: ClassVar[str | None] = None
     """The key that a bare value stands for, as `zones: paddocks.gpkg` does for `path`."""
 
+    @classmethod
+    def in_full(cls, given: Any) -> Any:
+        """What was typed, with its keys in lower case and a bare value under the key that it stands for."""
+        if isinstance(given, dict):
+            return {str(key).strip().lower(): value for key, value in given.items()}
+        return {cls.shorthand: given} if cls.shorthand and not isinstance(given, cls) else given
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return {cls.shorthand: given} if cls.shorthand and not isinstance(given, cls) else given
+        tidy = cls.in_full(given)
         valid = [field.alias or name for name, field in cls.model_fields.items()]
-        tidy = {str(key).strip().lower(): value for key, value in given.items()}
-        for key in tidy:
+        for key in tidy if isinstance(tidy, dict) else ():
             if key not in valid:
                 raise ValueError(f"unknown key '{key}'. {choices(key, valid)}")
         return tidy
@@ -52,6 +57,32 @@ class Settings(BaseModel):
     def definition(self, *, without: set[str] | None = None) -> dict[str, Any]:
         """What was set to other than its default, so that a later release's new keys change nothing."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude=without)
+
+
+def overlaid(kind: Any, given: Any, changes: Any) -> Any:
+    """`given`, a setting of this type, with `changes` laid over it. It keeps the rest, however that was typed."""
+    if not isinstance(changes, dict):
+        return changes
+    kind = _mapping_in(kind)
+    if isinstance(kind, type) and issubclass(kind, Settings):
+        given, changes = given and kind.in_full(given), kind.in_full(changes)
+        kinds = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+    else:
+        given, changes = (
+            {str(key): value for key, value in each.items()} if isinstance(each, dict) else each
+            for each in (given, changes)
+        )  # a class code is a number in YAML, and text in a path
+        kinds = dict.fromkeys(changes, get_args(kind)[1] if kind else None)
+    given = given if isinstance(given, dict) else {}
+    changed = {key: overlaid(kinds.get(key), given.get(key), value) for key, value in changes.items()}
+    return {key: value for key, value in (given | changed).items() if value is not None or key not in changes}
+
+
+def _mapping_in(kind: Any) -> Any:
+    """The section or dict that a field's type allows, if any."""
+    if get_origin(kind) is dict or (isinstance(kind, type) and issubclass(kind, Settings)):
+        return kind
+    return next(filter(None, map(_mapping_in, get_args(kind))), None)
 
 
 def _locate(href: str, info: ValidationInfo) -> str:

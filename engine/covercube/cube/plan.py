@@ -49,7 +49,7 @@ def make_plan(cube: Cube, output: Location, overwrite: bool) -> Plan:
         together[group_key(feeds[name], product)].append((name, product))
     groups = [Group(feeds[each[0][0]], [product for _, product in each], ground, periods) for each in together.values()]
     groups = [replace(group, kept=_kept(group, cube, old)) for group in groups] if old else groups
-    _check_reach(groups)
+    _check_reach(groups, cube)
 
     vectors = [Burnt(name, layer, ground.grid) for name, layer in cube.layers.items() if layer.vector]
     variables = [variable for each in made.values() for product in each for variable in product.outputs]
@@ -127,7 +127,7 @@ def _kept(group: Group, cube: Cube, old: Published) -> frozenset[int]:
     return frozenset([*fewer, *(step for step in steps if not group.scenes[step])])
 
 
-def _check_reach(groups: Sequence[Group]) -> None:
+def _check_reach(groups: Sequence[Group], cube: Cube) -> None:
     """Refuse a layer that would be empty everywhere and always."""
     by_layer: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
@@ -135,10 +135,10 @@ def _check_reach(groups: Sequence[Group]) -> None:
             by_layer[product.name].append(group)
     for name, own in by_layer.items():
         if not any(group.kept or group.reach(scenes).any() for group in own for scenes in group.scenes):
-            raise InputError(f"layers.{name}: {_why_empty(own[0])}")
+            raise InputError(f"layers.{name}: {_why_empty(own[0], cube)}")
 
 
-def _why_empty(group: Group) -> str:
+def _why_empty(group: Group, cube: Cube) -> str:
     sources = " or ".join(f"'{feed.name}'" for feed in group.feeds)
     scenes = [scene for feed in group.feeds for scene in feed.scenes]
     if not scenes:
@@ -149,7 +149,8 @@ def _why_empty(group: Group) -> str:
             f"{sources} has scenes from {min(days)} to {max(days)}, but none in the periods asked for. Change `time`."
         )
     grid = group.ground.grid
-    boxes = (grid.crs, grid.geobox.boundingbox), scenes[0].extent
+    asked = (LONLAT, cube.area.geometry(LONLAT).bounds) if cube.area else (grid.crs, grid.geobox.boundingbox)
+    boxes = asked, scenes[0].extent
     area, data = ([round(edge, 3) for edge in project(shapely.box(*box), crs, LONLAT).bounds] for crs, box in boxes)
     return (
         f"the area {area} is outside the data of {sources}, which lies at {data}. "

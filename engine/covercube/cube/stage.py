@@ -1,11 +1,15 @@
 """The cube stage."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+
+import numpy as np
 
 from covercube.core import spares
 from covercube.core.digest import fingerprint
 from covercube.core.errors import ReadError, redact
+from covercube.core.logs import log
 from covercube.cube.derived import Derived
 from covercube.cube.plan import WORK, Plan, make_plan, staging_draft, without_unreadable
 from covercube.cube.section import Cube
@@ -13,7 +17,7 @@ from covercube.cube.survey import shortfall
 from covercube.job import Job, Outcome
 from covercube.sources import cogs
 from covercube.sources.blocks import shelf
-from covercube.store import Draft, Piece, Published
+from covercube.store import Draft, Piece, Published, Variable
 
 
 def run(job: Job, cube: Cube) -> Outcome:
@@ -30,6 +34,7 @@ def run(job: Job, cube: Cube) -> Outcome:
     skipped = [{"file": redact(href), "cause": cause} for href, cause in sorted(plan.headers.unreadable.items())]
     store = job.publish(draft, {"scenes": _observations(plan, old), "skipped": skipped})
     plan.headers.save()
+    _warn_of_blanks(store, old)
     _write_tables(job, plan, store, skipped, draft.computed)
     work = f"{draft.computed} tasks run" if draft.computed else "up to date"
     tables = {
@@ -61,6 +66,27 @@ def _composite(job: Job, plan: Plan, draft: Draft) -> ReadError | None:
         shelf.clear()
         spares.clear()
     return None
+
+
+def _warn_of_blanks(store: Published, old: Published | None) -> None:
+    """A wrong mask or valid range leaves nothing of a new layer. Otherwise the first read ends the search."""
+    layers: dict[str, list[Variable]] = defaultdict(list)
+    for variable in store.layout.variables:
+        if "layer" in variable.attrs and not (old and variable.name in old.variables):
+            layers[variable.attrs["layer"]].append(variable)
+    for name, variables in layers.items():
+        slices = (
+            store.array(variable.name).read(step, tile)
+            for variable in variables
+            for step in store.layout.steps(variable)
+            for tile in store.tiles
+        )
+        if all(np.isnan(values).all() for values in slices):
+            log.warning(
+                "layers.%s has no value anywhere, in any period. Check the mask, `scale`, `nodata`, `valid`, "
+                "`min_count` and `min_coverage` of what it is made from.",
+                name,
+            )
 
 
 def _write_tables(job: Job, plan: Plan, store: Published, skipped: list[dict[str, str]], computed: int) -> None:

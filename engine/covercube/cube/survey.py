@@ -32,12 +32,18 @@ def survey(cube: Cube, output: Location, overwrite: bool) -> Outcome:
         for name, step in changed
         if old and name in old.variables and step < known and not old.variable(name).static
     }
-    summary = (
-        f"{width} x {height} pixels on {len(plan.ground.tiles)} of {plan.layout.grid.tile_count} tiles; "
-        f"{tasks:,} tasks would add "
-        f"{_spell(periods[known:]) or 'no period'} "
-        f"and revise {_spell([periods[step] for step in sorted(revised)]) or 'none'}"
-    )
+    fresh = [name for name in cube.layers if old and name not in {v.attrs.get("layer") for v in old.layout.variables}]
+    effects = [
+        f"{verb} {what}"
+        for verb, what in (
+            ("add", _spell(periods[known:])),
+            ("add", ", ".join(fresh)),
+            ("revise", _spell([periods[step] for step in sorted(revised)])),
+        )
+        if what
+    ]
+    work = f"{tasks:,} task{'s' * (tasks != 1)} would {' and '.join(effects) or 'run'}" if tasks else "up to date"
+    summary = f"{width} x {height} pixels on {len(plan.ground.tiles)} of {plan.layout.grid.tile_count} tiles; {work}"
     gaps = [row for group in plan.groups if (row := shortfall(group))]
     return Outcome("plan", summary, tasks, tables={"Work": rows, **({"Periods short of data": gaps} if gaps else {})})
 

@@ -33,6 +33,8 @@ def coverage(feeds: Sequence[Feed], time: Time) -> Span | None:
 
 def choose_periods(time: Time, feeds: Mapping[str, Sequence[Feed]], published: Sequence[Period]) -> tuple[Period, ...]:
     """By default, the periods that every layer covers. A published cube keeps its start, and never shrinks."""
+    if not (time.step or time.periods):
+        _refuse_yearly([feed for each in feeds.values() for feed in each])
     dated = {name: coverage(each, time) for name, each in feeds.items() if not is_static(each)}
     if time.periods:
         periods = time.listed
@@ -64,6 +66,19 @@ def choose_periods(time: Time, feeds: Mapping[str, Sequence[Feed]], published: S
                 f"{held and f' ({held})'}. Set `time.start` and `time.end` to span at least one."
             )
     return tuple(published) if tuple(published[: len(periods)]) == periods else periods
+
+
+def _refuse_yearly(feeds: Sequence[Feed]) -> None:
+    """In the default seasons a yearly map would fill one season in four, and the first map would be left out."""
+    for feed in (feed for feed in feeds if feed.scenes and not feed.timeless):
+        seen = [each for scene in feed.scenes for each in scene.observations]
+        if all(each.end and (each.end - each.start).days >= 365 for each in seen):
+            years = sorted({each.start.year for each in seen})
+            gaps = len(years) <= years[-1] - years[0]
+            raise InputError(
+                f"time: '{feed.name}' holds whole years, and the default step is a season. "
+                f"Set `time: {{{f'periods: {years}' if gaps else 'step: year'}}}`."
+            )
 
 
 def by_period(feeds: Sequence[Feed], periods: Sequence[Period], months: Sequence[int]) -> list[list[Scene]]:

@@ -117,7 +117,8 @@ class Scenes:
                 default=key,
             )
         if key not in assets:
-            remedy = "Restore that file, or remove the scene." if self._source.files else choices(key, assets)
+            lost = "`asset` must be the whole of {asset} in its name. If it is, restore the file or remove the scene."
+            remedy = lost if self._source.files else choices(key, assets)
             raise InputError(f"{where}: scene {item['id']} has no asset '{key}'. {remedy}")
         return dict(assets[key])
 

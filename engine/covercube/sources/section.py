@@ -12,11 +12,10 @@ from pydantic import (
     model_validator,
 )
 
-from covercube.core.documents import merged
 from covercube.core.errors import choices
 from covercube.core.expression import Expression
 from covercube.core.periods import MONTHS
-from covercube.core.settings import Href, Name, Settings, Several, When, Word, lowered
+from covercube.core.settings import Href, Name, Settings, Several, When, Word, lowered, overlaid
 from covercube.sources.catalog import entry
 
 Formula = Annotated[Expression, PlainValidator(lambda text: Expression(str(text))), PlainSerializer(str)]
@@ -122,6 +121,8 @@ class Access(Settings):
 class Source(Settings):
     """A catalog entry has these same fields; `use` starts from one and overrides any of them."""
 
+    shorthand = "use"
+
     use: str | None = None
     title: str | None = None
     stac: Stac | None = None
@@ -144,16 +145,13 @@ class Source(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_catalog(cls, given: Any) -> Any:
-        given = {"use": given} if isinstance(given, str) else given
-        if not isinstance(given, dict):
-            return given
-        given = {str(key).strip().lower(): value for key, value in given.items()}
-        if not given.get("use"):
+        given = cls.in_full(given)
+        if not (isinstance(given, dict) and given.get("use")):
             return given
         base = entry(str(given["use"]))
         if any(key in given and key not in base for key in _LOCATIONS):
             base = {key: value for key, value in base.items() if key not in (*_LOCATIONS, "access")}
-        return merged(base, given)
+        return overlaid(cls, base, given)
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
