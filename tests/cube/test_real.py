@@ -105,7 +105,7 @@ def test_colorado_stack_with_fmask(tmp_path, samples):
     )
     stack = (stack[bands].where((stack.fmask == 0) & (stack[bands] != -9999)) * 1e-4).sel(time=slice("1985", "2012"))
     assert_allclose(cube.p, stack.nir.resample(time="YS").quantile(0.25), atol=1e-6)
-    points = stack.sel(time="2005").isel(y=2, x=3).to_array().dropna("time").values.T
+    points = stack.sel(time="2005").isel(y=2, x=3).to_dataarray().dropna("time").values.T
     medoid = points[np.linalg.norm(points[:, None] - points, axis=2).sum(axis=1).argmin()]
     assert_allclose([cube[f"m_{band}"].sel(time="2005-01-01")[2, 3] for band in bands], medoid, atol=1e-6)
 

@@ -19,5 +19,5 @@ def test_the_median_of_the_lazy_scenes_equals_the_cube(tmp_path, grid):
     assert 0.05 < stack.isnull().mean() < 0.7
     medians = stack.compute().resample(time="QS-DEC").median()
     assert_allclose(
-        medians, cube[[f"sr_{band}" for band in stack.band.values]].to_array().transpose("time", ...), atol=1e-6
+        medians, cube[[f"sr_{band}" for band in stack.band.values]].to_dataarray().transpose("time", ...), atol=1e-6
     )
