@@ -1,5 +1,6 @@
 """ConvLSTM, PredRNN and the twin on the five real records (set COVERCUBE_SAMPLES), beside the default model.
 
+All are trained for one lead, which takes about twenty minutes on one core.
 Finished models are kept under out/bench/forecast; delete them to start again.
 """
 
@@ -17,9 +18,9 @@ MODELS = ("default", "convlstm", "predrnn", "twin")
 
 def settings(name: str, model: str) -> dict[str, Any]:
     """The paper's size on the three small records. The two images get a network that a CPU can train."""
-    if model == "default":
-        return {}
     chosen = {"model": model, "horizon": 1}
+    if model == "default":
+        return chosen
     if model == "twin":
         size = {"context": 4, "site_size": 32, "network": {"filters": 16}}
         return {**chosen, **size, "drivers": [], "training": {"epochs": 40, "patience": 10}}
