@@ -34,7 +34,7 @@ def test_the_steps_of_the_main_scales_differ_to_colour_blind_eyes(tmp_path, runn
     with job_at(tmp_path, runner) as job:
         stores = {name: job.open(name) for name in ("cube", "forecast")}
     layers = layers_of(Subject.of(stores, Report(), None, None))
-    for scale in (layers["main"].scale, layers["chance0"].scale, Scale.worded((1, 2, 3, 4), "abcde", "RdBu")):
+    for scale in (layers["main"].scale, layers["chance0"].scale, Scale.worded((1, 2, 3, 4), "abcde", "RdYlBu")):
         assert min(closest(scale.colours, blindness) for blindness in BLINDNESS.values()) > 8
 
 

@@ -181,9 +181,9 @@ def _benchmark(subject: Subject) -> Iterator[Layer]:
     if not (store := subject.stores.get("benchmark")):
         return
     amount = Quantity.of(replace(store.variable("change"), name=store.layout.definition["benchmark.target"]))
-    kept, among = (Scale.worded(_RANKS, words, "RdBu") for words in (_KEPT, _AMONG))
+    kept, among = (Scale.worded(_RANKS, words, "RdYlBu") for words in (_KEPT, _AMONG))
     scales = {"quantile": kept, "quantile_mean": kept, "regional": among}
-    scales["decile"] = Scale.worded((2, 4, 8, 10), _DECILES, "RdBu")
+    scales["decile"] = Scale.worded((2, 4, 8, 10), _DECILES, "RdYlBu")
     for name, (title, note) in _BENCHMARKS.items():
         if name in store.variables:
             scale = scales.get(name) or _difference(f"{amount.gap_units}{' a year' * (name == 'trend')}".strip())
