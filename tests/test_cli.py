@@ -1,7 +1,9 @@
 """The command as a user meets it: one message, the right exit status, and the output left alone."""
 
+import logging
 import subprocess
 import sys
+from importlib import import_module
 
 import geopandas
 import pytest
@@ -173,6 +175,21 @@ def test_a_layer_with_no_value_at_all_is_named(path, run):
     status, _, errors = run("cube", path, *(word for change in changes for word in ("--set", change)))
     assert status == 0
     assert [line.split()[0] for line in errors.splitlines() if "no value anywhere" in line] == ["layers.none"]
+
+
+def test_ctrl_c_says_how_to_resume_and_nothing_else(path, run, monkeypatch):
+    def interrupted(*_):
+        logging.getLogger("distributed.worker.state_machine").warning("Async instruction ended with CancelledError")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(import_module("covercube.cube.stage"), "run", interrupted)
+    status, _, errors = run("cube", path)
+    assert (status, errors.count("\n")) == (130, 1)
+    assert errors.startswith("Stopped. The same command resumes")
+
+
+def test_tables_group_the_digits_of_counts_but_not_of_years():
+    assert [cli._cell(value) for value in (104948, 104819.3, 2019, 0.0)] == ["104,948", "104,819", "2019", "0"]
 
 
 def test_a_stage_without_a_section_says_so(path, run):

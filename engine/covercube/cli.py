@@ -48,14 +48,13 @@ def _add_stage(function: Callable[..., object]) -> None:
         workers: Workers = None,
         overwrite: Overwrite = False,
     ) -> None:
-        function(
-            recipe,
-            set=changes or (),
-            scheduler=scheduler,
-            workers=workers,
-            overwrite=overwrite,
-            on_finish=_show,
-        )
+        try:
+            function(
+                recipe, set=changes or (), scheduler=scheduler, workers=workers, overwrite=overwrite, on_finish=_show
+            )
+        except KeyboardInterrupt:
+            log.info("Stopped. The same command resumes from the tiles that were finished.")
+            raise
 
 
 for _command in ("cube", "train", *api.STAGES[1:], "run"):
@@ -184,7 +183,9 @@ def _show_table(title: str, rows: list[dict[str, Any]]) -> None:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return "" if value != value else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
+        return "" if value != value else f"{value:,.0f}" if abs(value) >= 1000 or not value else f"{value:#.4g}"
+    if isinstance(value, int) and value >= 10_000:  # a year keeps its four digits together
+        return f"{value:,}"
     return "" if value is None else str(value)
 
 

@@ -22,6 +22,7 @@ from covercube.core.grid import Grid
 from covercube.core.periods import Period
 from covercube.core.zones import Zones
 from covercube.store import Variable
+from tests.rasters import flat, recipe, tif
 from tests.stores import albers, job_at, publish
 
 CLASSES = {1: "Meadow", 2: "Steppe", 5: "Desert", 9: "Water"}
@@ -49,6 +50,20 @@ def patchy(codes=tuple(CLASSES), shape=(23, 40)):
     rng = np.random.default_rng(0)
     coarse = rng.choice([*codes, GAP], (4, shape[0], shape[1] // 4)).repeat(4, 2)
     return np.where(rng.random(coarse.shape) < 0.5, coarse[0], coarse)
+
+
+def test_years_without_a_map_are_passed_over(tmp_path):
+    for year, code in {2013: 1, 2016: 2, 2019: 5}.items():
+        tif(tmp_path / f"{year}.tif", flat(code, "uint8"))
+    source = {"files": f"{tmp_path}/{{time:%Y}}.tif", "bands": {"use": {"classes": CLASSES}}}
+    time = {"start": 2012, "end": 2020, "step": "year"}
+    outcome = covercube.change(recipe(tmp_path, source, time=time, change={"of": "v", "by": 2016}))
+    assert outcome.summary.startswith("3 maps from 2013 to 2019; 100.0%")
+    moves = covercube.open(tmp_path / "out", "tables/transitions")
+    found = [(row["start"].year, row["end"].year, row["from"], row["to"]) for _, row in moves.iterrows()]
+    assert found == [(2013, 2016, 1, 2), (2016, 2019, 2, 5), (2013, 2019, 1, 5)]
+    assert covercube.open(tmp_path / "out", "tables/stability")["name"].tolist() == ["Steppe"]
+    assert (outcome.store.dataset()["first_change"] == np.datetime64("2016-01-01")).all()
 
 
 def test_each_history_gives_its_changes_and_a_gap_is_never_one(job):

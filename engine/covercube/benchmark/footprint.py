@@ -71,7 +71,8 @@ def _refusal(circle: Circle, cause: str) -> InputError:
     radius = f"{circle.radius / 1000:g}"
     return InputError(
         f"benchmark.radius_km: the cube does not cover a radius of {radius} km: {cause} would be compared with "
-        f"itself. Set `buffer_km: {radius}` in `area` and build the cube again, or give a smaller `radius_km`."
+        f"itself. Give a smaller `radius_km`. Or, if the sources reach further, set `buffer_km: {radius}` in `area` "
+        "and run `covercube cube` with --overwrite."
     )
 
 

@@ -1,5 +1,6 @@
 """One tile of a series of class maps: its layers of change, and its tallies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +32,10 @@ class Histories:
     codes: NDArray[Any]
 
     @staticmethod
-    def read(maps: Array, periods: int, tile: Window) -> "Histories":
-        stored = maps.read_stored(range(periods), tile)
+    def read(maps: Array, steps: Sequence[int], tile: Window) -> "Histories":
+        stored = maps.read_stored(steps, tile)
         starts = run_starts(stored)
-        classes = np.take(stored.reshape(periods, -1), starts, axis=1)
+        classes = np.take(stored.reshape(len(steps), -1), starts, axis=1)
         if classes.dtype == np.uint8:
             return Histories(tile, starts, classes, np.arange(256))
         codes = np.unique(np.append(np.unique(classes), maps.variable.missing or 0))
@@ -53,9 +54,10 @@ class Histories:
 
 @dataclass(frozen=True)
 class MapChanges:
-    """`days` dates each period as the variables store it. `ranks` numbers class codes from the best condition."""
+    """`days` dates each of `steps` as the variables store it. `ranks` numbers class codes from the best condition."""
 
     maps: Array
+    steps: Sequence[int]
     days: tuple[int, ...]
     ranks: dict[int, int]
     categories: tuple[int, ...]
@@ -63,7 +65,7 @@ class MapChanges:
     tile: Window
 
     def __call__(self) -> Slices:
-        histories = Histories.read(self.maps, len(self.days), self.tile)
+        histories = Histories.read(self.maps, self.steps, self.tile)
         changes, first_change, last_change, first, last = follow(histories.classes, histories.gap)
         ranks = np.array([self.ranks.get(code, np.nan) for code in histories.codes.tolist()])
         days, lengths = np.array([*self.days, np.nan]), histories.lengths
@@ -89,7 +91,7 @@ class Tally:
     """
 
     maps: Array
-    periods: int
+    steps: Sequence[int]
     pairs: NDArray[np.intp]
     by: int | None
     tile: Window
@@ -97,7 +99,7 @@ class Tally:
     outlines: Any
 
     def __call__(self) -> tuple[Rows, Rows]:
-        histories = Histories.read(self.maps, self.periods, self.tile)
+        histories = Histories.read(self.maps, self.steps, self.tile)
         areas, lengths = pixel_hectares(self.maps.grid, self.tile), histories.lengths
         if areas.shape[1] == 1:
             hectares = lengths * areas[histories.starts // self.tile.width, 0]

@@ -1,6 +1,7 @@
 """The change stage: areas, transitions and changes in a series of class maps."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from covercube.change.section import Change
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError, choices
 from covercube.core.location import Location
+from covercube.core.periods import Period
 from covercube.core.sheets import plain
 from covercube.core.zones import outlines
 from covercube.job import Job, Outcome
@@ -18,19 +20,33 @@ from covercube.store import Array, Layout, Piece, Published
 _BY_PLACE = ("areas", "transitions", "net_change", "directions")
 
 
+@dataclass(frozen=True)
+class Series:
+    """A store's class maps, at the `steps` that have one."""
+
+    store: Published
+    maps: Array
+    steps: tuple[int, ...]
+
+    @property
+    def periods(self) -> tuple[Period, ...]:
+        return tuple(self.store.periods[step] for step in self.steps)
+
+
 def run(job: Job, section: Change) -> Outcome:
     """Map how often, when and which way each pixel changed, and tabulate it for the area and each zone."""
-    source, maps = _open_maps(job, section.of)
-    ranks, by = _ranks(maps, section), _period(source, section)
+    series = _open_maps(job, section.of)
+    source, maps = series.store, series.maps
+    ranks, by = _ranks(maps, section), _period(series.periods, section)
     zones = job.zones.read(source.grid.crs) if job.zones else None
-    content = [section.definition(), source.token([maps.variable.name]), source.periods, maps.variable.classes]
+    content = [section.definition(), source.token([maps.variable.name]), series.periods, maps.variable.classes]
     inputs = fingerprint(content, source.grid.to_json(), zones is not None and outlines(zones))
     store, metrics, computed = job.find("change"), job.read_metrics("change"), 0
     current = store and metrics and metrics["inputs"] == inputs and all(f.exists() for f in _files(job, metrics))
     if job.overwrite or metrics is None or not current:
-        tables = _tabulate(job, source, maps, section, ranks, by, zones)
-        store, computed = _map_changes(job, source, maps, section, ranks, fingerprint(content))
-        metrics = _report(job, source, section.of, tables, inputs)
+        tables = _tabulate(job, series, section, ranks, by, zones)
+        store, computed = _map_changes(job, series, section, ranks, fingerprint(content))
+        metrics = _report(job, series, section.of, tables, inputs)
         computed += len(source.tiles)
     shown = {"Hectares, first map to last": metrics["net_change"], "Change categories": metrics["change_categories"]}
     return Outcome("change", metrics["summary"], computed, store, shown, _files(job, metrics))
@@ -40,7 +56,7 @@ def _files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
     return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
 
 
-def _open_maps(job: Job, name: str) -> tuple[Published, Array]:
+def _open_maps(job: Job, name: str) -> Series:
     """`classes` is the classify stage's map, unless only the cube has a layer of that name."""
     source = job.open("classes" if name == "classes" and job.find("classes") else "cube")
     if name == "classes" and name not in source.variables:
@@ -51,9 +67,11 @@ def _open_maps(job: Job, name: str) -> tuple[Published, Array]:
             f"change.of: '{name}' holds measurements, not classes. Give its band `classes: {{1: Forest, ...}}`, "
             "or `categorical: true`."
         )
-    if variable.static or len(source.periods) < 2:
+    scenes = source.notes.get("scenes", {}).get(name) or [1] * len(source.periods)
+    steps = tuple(step for step, count in enumerate(scenes) if count)
+    if variable.static or len(steps) < 2:
         raise InputError(f"change.of: '{name}' is one map, and change needs two or more. Add periods to `time`.")
-    return source, source.array(name)
+    return Series(source, source.array(name), steps)
 
 
 def _ranks(maps: Array, section: Change) -> dict[int, int]:
@@ -69,27 +87,28 @@ def _ranks(maps: Array, section: Change) -> dict[int, int]:
     return ranks
 
 
-def _period(source: Published, section: Change) -> int | None:
+def _period(periods: tuple[Period, ...], section: Change) -> int | None:
     if section.by is None:
         return None
-    for step, period in enumerate(source.periods):
+    for step, period in enumerate(periods):
         if section.by.start <= period.start < section.by.end:
             return step
-    raise InputError(f"change.by: no map starts in {section.by}. They run {source.periods[0]} to {source.periods[-1]}.")
+    raise InputError(f"change.by: no map starts in {section.by}. They run {periods[0]} to {periods[-1]}.")
 
 
 def _map_changes(
-    job: Job, source: Published, maps: Array, section: Change, ranks: dict[int, int], inputs: str
+    job: Job, series: Series, section: Change, ranks: dict[int, int], inputs: str
 ) -> tuple[Published, int]:
     from covercube.change.histories import MapChanges
 
-    variables, days = layers.variables(source.periods, inputs), layers.days(source.periods)
+    source = series.store
+    variables, days = layers.variables(series.periods, inputs), layers.days(series.periods)
     layout = Layout(source.grid, source.tiles, (), variables, simulated=source.layout.simulated)
     draft = job.draft("change", layout, summary=True)
 
     def plan() -> Iterator[Piece]:
         for tile in source.tiles:
-            task = MapChanges(maps, days, ranks, section.categories, variables, tile)
+            task = MapChanges(series.maps, series.steps, days, ranks, section.categories, variables, tile)
             yield Piece([variable.name for variable in variables], [0], tile, inputs, task)
 
     draft.build(job.runner, plan, "change")
@@ -97,12 +116,13 @@ def _map_changes(
 
 
 def _tabulate(
-    job: Job, source: Published, maps: Array, section: Change, ranks: dict[int, int], by: int | None, zones: Any
+    job: Job, series: Series, section: Change, ranks: dict[int, int], by: int | None, zones: Any
 ) -> dict[str, Any]:
     from covercube.change.histories import Tally
     from covercube.change.tables import Tables, add_up, period_pairs
 
-    touching, shapes, periods = {}, np.empty(0), len(source.periods)
+    source, maps, steps = series.store, series.maps, series.steps
+    touching, shapes = {}, np.empty(0)
     if zones is not None:
         from covercube.core.weights import zones_by_tile
 
@@ -111,29 +131,29 @@ def _tabulate(
         if not touching:
             raise InputError("zones: none of them overlaps the maps. Check their CRS, and the recipe's `area`.")
     inside = ((tile, touching.get(tile, np.empty(0, np.intp))) for tile in source.tiles)
-    tasks = (Tally(maps, periods, period_pairs(periods), by, tile, some, shapes[some]) for tile, some in inside)
+    tasks = (Tally(maps, steps, period_pairs(len(steps)), by, tile, some, shapes[some]) for tile, some in inside)
     pairs, stability = add_up(tally for _, tally in job.runner.run(tasks, "tally", len(source.tiles)))
     if stability.empty:
         raise InputError(f"change.of: no pixel of '{section.of}' has a class in two periods. Check `time` and `area`.")
     names = {int(code): str(code) for code in pairs["from"].unique()} | maps.variable.classes
     places = None if zones is None else zones.drop(columns="geometry")
-    return Tables(source.periods, names, ranks, section.categories, places).of(pairs, stability)
+    return Tables(series.periods, names, ranks, section.categories, places).of(pairs, stability)
 
 
-def _report(job: Job, source: Published, of: str, tables: dict[str, Any], inputs: str) -> dict[str, Any]:
+def _report(job: Job, series: Series, of: str, tables: dict[str, Any], inputs: str) -> dict[str, Any]:
     """Write the tables, and then the metrics that vouch for them."""
     for name, table in tables.items():
         job.write_table(name, table)
     for name in {f"{prefix}{name}" for name in _BY_PLACE for prefix in ("", "zone_")} - tables.keys():
         job.remove_table(name)
-    first, last = source.periods[0], source.periods[-1]
+    first, last = series.periods[0], series.periods[-1]
     net, categories = tables["net_change"], tables["change_categories"]
     overall = net[(net["start"] == first.start) & (net["end"] == last.start)].drop(columns=["start", "end"])
     metrics = {
-        "summary": f"{len(source.periods)} maps from {first} to {last}; "
+        "summary": f"{len(series.steps)} maps from {first} to {last}; "
         f"{categories['share'].iloc[1:].sum():.1%} of {categories['hectares'].sum():,.0f} ha changed",
         "of": of,
-        "simulated": source.layout.simulated,
+        "simulated": series.store.layout.simulated,
         "net_change": overall.to_dict("records"),
         "change_categories": categories.to_dict("records"),
         "agreement": tables["agreement"].astype({"start": str, "end": str}).to_dict("records"),

@@ -28,3 +28,4 @@ def to_stderr() -> None:
     handler.addFilter(lambda record: record.name == log.name or record.levelno >= logging.WARNING)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     log.setLevel(logging.INFO)
+    logging.getLogger("distributed.worker.state_machine").setLevel(logging.ERROR)  # it warns of each cancelled task
