@@ -53,7 +53,7 @@ class Recipe(Cube):
             for key in _NAMING_LAYERS.get(stage, ()):
                 named = getattr(getattr(self, stage), key, None) or ()
                 for each in named if isinstance(named, tuple | dict) else [named]:
-                    name = getattr(each, "layer", each)
+                    name = str(getattr(each, "layer", each))
                     if not any(f"{name}_".startswith(f"{layer}_") for layer in self.layers):
                         raise InputError(
                             f"{stage}.{key}: the recipe has no layer '{name}'. {choices(name, self.layers)}"
