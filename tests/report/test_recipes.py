@@ -72,9 +72,21 @@ def test_class_maps_without_a_forecast_lead_with_the_classes(tmp_path, runner, z
         change.run(job, Change(of="land_use"))
     report(output, runner, fences({"All": shapely.box(0, 0, 20, 20)}, grid) if zoned else None)
     page = index(output)
-    assert page.view("summary").text.startswith("The largest class in 2011 was Forest, with 25 ha (70% of the land).")
+    lead = f"The largest class in 2011 was Forest, with 25 ha (70% of the {'paddock area' if zoned else 'land'})."
+    assert page.view("summary").text.startswith(lead)
     assert page.chart("Classes through time")["&lt;b>Cleared"] == pytest.approx([10, 30])
     assert "<b>Cleared 4 7 0 +7" in page.view("change").text
+
+
+def test_classes_without_names_are_measured_too(tmp_path, runner):
+    maps = np.full((2, 20, 20), 3, np.float32)
+    maps[0, :2], maps[1, :5], maps[1, 15:] = 15, 41, np.nan
+    variable = Variable.of_classes("use", {}, attrs={"layer": "use"})
+    with job_at(tmp_path, runner) as job:
+        publish(job, {"use": maps}, times=periods(2, date(2010, 1, 1), 12), variables=[variable])
+    report(tmp_path, runner)
+    lead = "The largest class in 2011 was 3, with 18 ha (67% of the land)."
+    assert index(tmp_path).view("summary").text.startswith(lead)
 
 
 @pytest.mark.parametrize(("clouded", "said"), [(0, True), (5, False)])

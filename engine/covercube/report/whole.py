@@ -45,10 +45,20 @@ def measure_whole(subject: Subject, runner: Runner) -> tuple[Figures, list[int]]
             add("last", subject.stores[source], subject.main, [subject.stores[source].periods.index(issued)], lead)
             book |= {key: values[-1:] for key, values in book.items() if key.startswith("last.")}
     if subject.classes and subject.class_store:
-        name = subject.classes[1]
-        if codes := sorted(subject.class_store.variable(name).classes):
-            book["classes.hectares"] = _totals(runner, subject.class_store, name, partial(_areas, codes), None, 0).T
+        store, name = subject.class_store, subject.classes[1]
+        if codes := sorted(store.variable(name).classes) or _codes_present(runner, store, name):
+            book["classes.hectares"] = _totals(runner, store, name, partial(_areas, codes), None, 0).T
     return paired({key: values[None] for key, values in book.items()}), codes
+
+
+def _codes_present(runner: Runner, store: Published, name: str) -> list[int]:
+    steps = store.layout.steps(store.variable(name))
+    tasks = (partial(_codes, store.array(name), step, tile) for step in steps for tile in store.tiles)
+    return sorted({code for codes in runner.map(tasks, "classes") for code in codes})
+
+
+def _codes(array: Array, step: int, tile: Window) -> list[int]:
+    return [int(code) for code in np.unique(array.read_stored(step, tile)) if code != array.variable.fill]
 
 
 def _totals(
