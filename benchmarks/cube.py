@@ -3,8 +3,10 @@
 import shutil
 import time
 import warnings
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import bottleneck
@@ -16,9 +18,10 @@ import rasterio
 import xarray as xr
 from odc.algo import geomedian_with_mads
 
-from benchmarks.measure import SCRATCH, Cost, command, measure, table
+from benchmarks.measure import SCRATCH, command, measure, table
 from benchmarks.workload import ALBERS, BANDS, THREADS, composite, recipe, saved, scenes
 
+TURNS = 3
 SCALE, OFFSET = 2.75e-5, -0.2
 
 
@@ -94,11 +97,17 @@ def agreement(cube: xr.Dataset, tolerance: float) -> float:
 def compare(
     catalog: Path, reduce: str, peers: dict[str, object], tolerance: float, least: float, **changes: object
 ) -> list[dict]:
-    cost = measure(partial(composite, catalog, reduce, **changes), repeats=3)
+    """Contenders take turns, so that a slow minute on a shared machine falls on all alike."""
+    ours, costs, shares = [], defaultdict(list), {}
+    for turn in range(TURNS):
+        ours.append(measure(partial(composite, catalog, reduce, **changes)))
+        for name, peer in peers.items():
+            costs[name].append(measure(partial(peer, catalog, ours[0].result)))
+            shares[name] = shares[name] if turn else agreement(ours[0].result, tolerance)
+    cost = min(ours, key=attrgetter("wall"))
     rows = [{"": "covercube", **cost.columns()}]
-    for name, peer in peers.items():
-        theirs: Cost = measure(partial(peer, catalog, cost.result), repeats=1 if peer is usual else 2)
-        same = agreement(cost.result, tolerance)
+    for name, same in shares.items():
+        theirs = min(costs[name], key=attrgetter("wall"))
         if same < least:
             raise RuntimeError(f"only {same:.2%} of the values equal those of {name}")
         rows.append(
@@ -110,13 +119,13 @@ def compare(
     return [*({**row, "peak MB": ""} for row in rows), {"": "`covercube cube`, with imports", **typed.columns()}]
 
 
-def main(only: str = "") -> None:
+def main() -> None:
     tuned, algo = {"odc-stac, hand-tuned": hand_tuned}, {"odc-algo": odc_geomedian}
     for catalog, name in ((scenes(), "2048 x 2048"), (scenes((700, 610), seed=7), "700 x 610")):
         megabytes = sum(path.stat().st_size for path in catalog.parent.rglob("*.TIF")) / 1e6
         print(f"\n24 simulated scenes of {name} pixels, {megabytes:.0f} MB")
         floor = {"": "only decoding the files", **measure(partial(decode, catalog), 3).columns(), "peak MB": ""}
-        peers = tuned if only else {**tuned, "odc-stac, the usual way": usual}
+        peers = {**tuned, "odc-stac, the usual way": usual}
         table("Median, on the scenes' grid", [*compare(catalog, "median", peers, 1e-6, 1.0), floor])
         # GDAL places pixels to within an eighth of one, and so picks another neighbour for a few.
         table("Median, UTM to Albers", compare(catalog, "median", tuned, 1e-6, 0.9, grid=ALBERS))

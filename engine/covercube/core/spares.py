@@ -5,18 +5,19 @@ cube's time. A new buffer displaces spare ones, so the total stays at the most t
 """
 
 import math
+import mmap
 import threading
 import weakref
 from collections import defaultdict
-from mmap import ACCESS_COPY, mmap
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_SMALL = 1 << 16
+_SMALL, _HUGE_PAGE = 1 << 16, 1 << 21
 
-_spares: dict[int, list[mmap]] = defaultdict(list)
+_spares: dict[int, list[Any]] = defaultdict(list)
 _lock = threading.Lock()
 
 
@@ -25,8 +26,7 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     count = math.prod(shape)
     if (size := count * np.dtype(dtype).itemsize) < _SMALL:
         return np.empty(shape, dtype)
-    step = 1 << (size.bit_length() - 2)  # two sizes to each doubling, so that tiles of much the same size share
-    size = -(-size // step) * step
+    size = 1 << (size - 1).bit_length()  # so that tiles of much the same size share; what is never touched is free
     with _lock:
         same = _spares[size]
         buffer = same.pop() if same else _displacing(size)
@@ -35,12 +35,17 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return flat.reshape(shape)
 
 
-def _displacing(size: int) -> mmap:
+def _displacing(size: int) -> Any:
     freed = 0
     for buffers in _spares.values():
         while buffers and freed < size:
             freed += len(buffers.pop())
-    return mmap(-1, size, access=ACCESS_COPY)  # unlike the heap, this returns to the system when it is dropped
+    if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.empty(size, np.uint8).data
+    buffer = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)  # unlike the heap, it returns to the system when dropped
+    with suppress(OSError):  # a kernel may have no huge pages
+        buffer.madvise(mmap.MADV_HUGEPAGE)
+    return buffer
 
 
 def clear() -> None:
