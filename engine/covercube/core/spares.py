@@ -26,7 +26,8 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     count = math.prod(shape)
     if (size := count * np.dtype(dtype).itemsize) < _SMALL:
         return np.empty(shape, dtype)
-    size = 1 << (size - 1).bit_length()  # so that tiles of much the same size share; what is never touched is free
+    step = 1 << (size.bit_length() - 2)  # two sizes to each doubling, so that tiles of much the same size share
+    size = -(-size // step) * step
     with _lock:
         same = _spares[size]
         buffer = same.pop() if same else _displacing(size)

@@ -23,7 +23,7 @@ from covercube.sources.section import Source
 MEMORY = 450e6
 """The bytes of scenes that a task holds at once."""
 
-_STRIP = 3e6  # bytes of decoded values at a time, so that they are reduced while still in the cache
+_STRIP = 12e6  # bytes decoded at a time: they fit the cache, and threads seldom trade the GIL
 _SMALLEST = 64 * 64
 
 Read = tuple[Scene, Mapping[str, Patch]]
