@@ -14,6 +14,7 @@ from affine import Affine
 from distributed import Client
 
 import covercube
+from benchmarks.growth import repeated
 from benchmarks.measure import SCRATCH, measure, table
 from benchmarks.workload import composite, recipe, scenes
 from covercube.core.grid import Grid
@@ -38,14 +39,18 @@ def cluster(workers: int) -> Iterator[str]:
 
 
 def scaling() -> None:
-    seconds = {}
+    jobs, seconds = {"2 seasons": scenes(), "20 seasons": repeated(scenes(), years=10)}, {}
     for workers in (1, 2):
         with cluster(workers) as address:
             composite(scenes((700, 610), seed=7), scheduler=address)  # so that the workers have imported the code
-            seconds[workers] = measure(partial(composite, scenes(), scheduler=address), repeats=3).wall
-    rows = [{"one-thread workers": n, "wall s": wall, "speed": seconds[1] / wall} for n, wall in seconds.items()]
-    shutil.rmtree(SCRATCH / "cubes")
-    table("Median of 24 simulated scenes of 2048 x 2048. The scheduler and the client share the cores.", rows)
+            for name, catalog in jobs.items():
+                seconds[name, workers] = measure(partial(composite, catalog, scheduler=address), repeats=2).wall
+                shutil.rmtree(SCRATCH / "cubes")
+    rows = [
+        {"": name, "one s": seconds[name, 1], "two s": seconds[name, 2], "speed": seconds[name, 1] / seconds[name, 2]}
+        for name in jobs
+    ]
+    table("Medians of 2048 x 2048 pixels on one-thread workers. The scheduler and the client share the cores.", rows)
 
 
 def empty_tasks(address: str, periods: int) -> None:
