@@ -4,12 +4,13 @@ There, `sys._current_frames` can start a garbage collection while it holds a loc
 (CPython issue 106883). The profiler calls it a hundred times a second. Python's own remedy is the one here.
 """
 
-import gc
 import sys
 from types import FrameType
 from typing import Any
 
 from distributed import WorkerPlugin
+
+from covercube.core.threads import collector_paused
 
 _current_frames = sys._current_frames
 
@@ -24,10 +25,5 @@ class SafeProfiling(WorkerPlugin):
 
 
 def _without_collecting() -> dict[int, FrameType]:
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         return _current_frames()
-    finally:
-        if collecting:
-            gc.enable()

@@ -151,8 +151,9 @@ def _read_blocks(
         for part, values in parts.items():
             if part & window != part:
                 _copy(values, part, stored, window)
-            for cell in own.keys() & {cell & whole for cell in part.cells(*wanted.size)} if own else ():
-                _copy(values, part, own[cell].values, cell)
+            for cell, block in own.items():
+                if cell & part == cell:
+                    _copy(values, part, block.values, cell)
     except BaseException as error:
         done.set_exception(error)
         raise

@@ -1,7 +1,6 @@
 """NetCDF and Zarr grids, read through xarray with their values left as stored."""
 
 import atexit
-import gc
 import os
 import threading
 from collections import OrderedDict
@@ -24,6 +23,7 @@ from covercube.core.errors import InputError
 from covercube.core.grid import Window
 from covercube.core.location import is_local
 from covercube.core.projection import LONLAT, short_name
+from covercube.core.threads import collector_paused
 from covercube.sources.access import storage_options
 from covercube.sources.scene import Lattice, Observation
 from covercube.sources.section import Source
@@ -197,7 +197,8 @@ def open_grids(href: str, version: str, source: Source) -> Iterator[Grids]:
     """The file, kept open for the next task. HDF5 serves one thread at a time; Zarr has no such limit."""
     options = storage_options(href, source.access)
     key = fingerprint(href, version, options, source.crs)
-    with _hdf5_turn():
+    # h5py holds its lock while fsspec's thread fetches; a collection there would wait for that lock.
+    with _lock, collector_paused():
         grids = _open[key] = _open.pop(key) if key in _open else Grids(href, options, source.crs)
         while len(_open) > _MOST_OPEN:
             _open.popitem(last=False)[1].close()
@@ -217,19 +218,6 @@ def _close_all() -> None:
     with _lock:
         while _open:
             _open.popitem()[1].close()
-
-
-@contextmanager
-def _hdf5_turn() -> Iterator[None]:
-    # h5py holds its lock while fsspec's thread fetches; a collection there would wait for that lock.
-    with _lock:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if collecting:
-                gc.enable()
 
 
 def _is_time(axis: Any) -> bool:
