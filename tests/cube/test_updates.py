@@ -217,7 +217,7 @@ def test_pitfall_25_tasks_and_their_memory_do_not_grow_with_the_job(tmp_path, mo
     monkeypatch.setattr(composite, "MEMORY", 20_000)
     monkeypatch.setattr(composite, "_SMALLEST", 1)
     monkeypatch.setattr(
-        composite, "read_scenes", lambda scenes, *rest: held.append(len(scenes) * rest[-1].size) or read(scenes, *rest)
+        composite, "read_scenes", lambda scenes, *rest: held.append(len(scenes) * rest[-2].size) or read(scenes, *rest)
     )
     monkeypatch.setattr(
         Runner,

@@ -33,7 +33,7 @@ def write(path, dtype="uint16", mask=False, **options):
 def find(request, tmp_path):
     with Server(tmp_path) as server:
         folder = tmp_path if request.param == "disk" else server.url
-        yield lambda name: cogs.find(Asset(f"{folder}/{name}"), SOURCE)
+        yield lambda name: cogs.find(Asset(f"{folder}/{name}"), SOURCE, str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_window_takes_one_request_once_the_header_is_known(tmp_path):
     write(tmp_path / "a.tif")
     with Server(tmp_path) as server:
         for _ in range(3):
-            cog = cogs.find(Asset(f"{server.url}/a.tif"), SOURCE)
+            cog = cogs.find(Asset(f"{server.url}/a.tif"), SOURCE, str(tmp_path))
             cog.read([0], {Window(0, 0, 16, 101): np.empty((1, 16, 101), np.uint16)})
         assert len(server.requests) == 1 + 3
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -14,8 +15,8 @@ from covercube.core.grid import Grid, Window
 from covercube.core.periods import Period
 from covercube.cube.products import Product, rate, units_of
 from covercube.cube.reducers import RUNNING, Reducer, Timing
-from covercube.cube.resample import Images, coarsened, in_parts
-from covercube.sources.placing import Placer
+from covercube.cube.resample import Flags, Images, coarsened, in_parts
+from covercube.sources.placing import ElsewhereError, OwnCells, Placer
 from covercube.sources.reading import Patch, read_scenes
 from covercube.sources.scene import Observation, Scene
 from covercube.sources.section import Source
@@ -38,9 +39,10 @@ class Composite:
     products: Sequence[Product]
     scenes: Sequence[Scene]
     period: Period | None
+    run: str
     zoom: int = 1
 
-    def __call__(self, window: Window, wanted: NDArray[np.bool_]) -> Images:
+    def __call__(self, window: Window, wanted: Flags) -> Images:
         return coarsened(self._on_fine_grid, self.products, self.zoom, window, wanted)
 
     @property
@@ -59,27 +61,37 @@ class Composite:
                 costs[observation.start] += size
         return dict(sorted(costs.items()))
 
-    def _on_fine_grid(self, window: Window, wanted: NDArray[np.bool_]) -> Images:
+    def _on_fine_grid(self, window: Window, wanted: Flags) -> Images:
         costs = self.bytes_a_pixel()
-        running = all(product.reduce in RUNNING for product in self.products)
-        at_once = max(costs.values(), default=0) if running else sum(costs.values())
+        at_once = max(costs.values(), default=0) if self._running else sum(costs.values())
         if at_once * window.size > MEMORY and window.size > _SMALLEST:
             return in_parts(self._on_fine_grid, window, wanted)
-        reducers = [Reducer(product, self.period, window.size) for product in self.products]
         placer = Placer(self.grid.zoom(self.zoom), window)
-        for times in _batches(costs, MEMORY / window.size if running else np.inf):
+        if own := OwnCells.of(placer, (scene.lattice for scene in self.scenes)):
+            with suppress(ElsewhereError):
+                images = self._reduce(own, own.under(wanted), costs)
+                return {name: own.onto_grid(image) for name, image in images.items()}
+        return self._reduce(placer, wanted, costs)
+
+    @property
+    def _running(self) -> bool:
+        return all(product.reduce in RUNNING for product in self.products)
+
+    def _reduce(self, placer: Placer | OwnCells, wanted: Flags, costs: Mapping[datetime, float]) -> Images:
+        reducers = [Reducer(product, self.period, wanted.size) for product in self.products]
+        for times in _batches(costs, MEMORY / wanted.size if self._running else np.inf):
             self._add(times, placer, wanted, reducers)
         images: Images = {}
         for product, reducer in zip(self.products, reducers, strict=True):
             values, count = reducer.result()
             for variable, image in zip(product.outputs, [*values, count], strict=False):
-                images[variable.name] = image.reshape(window.shape)
+                images[variable.name] = image.reshape(wanted.shape)
         return images
 
-    def _add(self, times: set[datetime], placer: Placer, wanted: NDArray[np.bool_], reducers: list[Reducer]) -> None:
+    def _add(self, times: set[datetime], placer: Placer | OwnCells, wanted: Flags, reducers: list[Reducer]) -> None:
         chosen = (scene.select(lambda each: each.start in times) for scene in self.scenes)
         scenes = [scene for scene in chosen if scene.observations]
-        patches = read_scenes(scenes, self.sources, self._stored, placer, wanted)
+        patches = read_scenes(scenes, self.sources, self._stored, placer, wanted, self.run)
         reads: list[Read] = [(scene, bands) for scene, bands in zip(scenes, patches, strict=True) if bands]
         for product, reducer in zip(self.products, reducers, strict=True) if reads else ():
             order, timing = self._arrange(product, reads)

@@ -56,13 +56,14 @@ class Group:
     all NetCDF and Zarr grids, are first composited on their own lattice in a staging store. That reads each
     file once, and a file that grows leaves the tiles of its unchanged periods alone.
 
-    `kept` holds the published steps whose inputs are no longer there; they keep their values.
+    `run` is new for each plan. `kept` holds the published steps whose inputs are no longer there; they keep their values.
     """
 
     feeds: Sequence[Feed]
     products: Sequence[Product]
     ground: Ground
     periods: Sequence[Period]
+    run: str
     kept: frozenset[int] = frozenset()
 
     @property
@@ -202,7 +203,8 @@ class Group:
                     if not all(draft.is_current(variable.name, step, tile, key) for variable in product.outputs):
                         stale.append(product)
                 period = None if self.static else self.periods[step]
-                yield step, tile, inputs, Composite(grid, sources, stale, [scenes[place] for place in places], period)
+                own = [scenes[place] for place in places]
+                yield step, tile, inputs, Composite(grid, sources, stale, own, period, self.run)
 
     def _identity(self, scene: Scene, product: Product) -> str:
         source = next(feed.source for feed in self.feeds if feed.name == scene.source)

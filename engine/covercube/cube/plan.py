@@ -1,5 +1,6 @@
 """From a recipe to the cube's layout and the groups of tasks that fill it. No pixels are read."""
 
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +37,7 @@ class Plan:
 
 def make_plan(cube: Cube, output: Location, overwrite: bool) -> Plan:
     old = None if overwrite else Published.find(output / "cube.zarr")
-    headers = Headers(output / WORK / "headers")
+    headers = Headers(output / WORK / "headers", afresh=overwrite)
     definition = _definition(cube)
     feeds = find_feeds(cube, search_bounds(cube), headers)
     every_feed = [feed for each in feeds.values() for feed in each]
@@ -47,7 +48,10 @@ def make_plan(cube: Cube, output: Location, overwrite: bool) -> Plan:
     together: dict[object, list[tuple[str, Product]]] = defaultdict(list)
     for name, product in ((name, product) for name, each in made.items() for product in each):
         together[group_key(feeds[name], product)].append((name, product))
-    groups = [Group(feeds[each[0][0]], [product for _, product in each], ground, periods) for each in together.values()]
+    run = uuid.uuid4().hex
+    groups = [
+        Group(feeds[each[0][0]], [product for _, product in each], ground, periods, run) for each in together.values()
+    ]
     groups = [replace(group, kept=_kept(group, cube, old)) for group in groups] if old else groups
     _check_reach(groups, cube)
 

@@ -40,7 +40,7 @@ def scenes(cube: Cube, output: Location, name: str | None) -> xarray.DataArray:
     passes = _passes(group)
     bands = [variable.name.removeprefix(f"{name}_") for variable in group.products[0].variables]
     grid, sources = group.ground.grid, {feed.name: feed.source for feed in group.feeds}
-    composites = [Composite(grid, sources, group.products, each, None) for each in passes.values()]
+    composites = [Composite(grid, sources, group.products, each, None, group.run) for each in passes.values()]
     # It is laid out in pixel coordinates, since stackstac knows only the CRSs that have an EPSG code.
     pixels = {"proj:epsg": 3857, "proj:bbox": (0, 0, grid.shape[1], grid.shape[0])}
     items = [
@@ -74,7 +74,7 @@ def _unreduced(cube: Cube, output: Location, name: str) -> Group:
     plain = Layer.model_validate({"from": layer.origin, "bands": layer.bands, "months": layer.months, "reduce": "max"})
     feeds = next(group.feeds for group in plan.groups for product in group.products if product.name == name)
     made = products(name, cube.model_copy(update={"layers": {name: plain}}), feeds)
-    return Group(feeds, made, plan.ground, plan.layout.periods)
+    return Group(feeds, made, plan.ground, plan.layout.periods, plan.groups[0].run)
 
 
 def _passes(group: Group) -> Mapping[tuple[datetime, str], list[Scene]]:

@@ -1,7 +1,7 @@
 """The cube stage."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -16,13 +16,17 @@ from covercube.cube.section import Cube
 from covercube.cube.survey import shortfall
 from covercube.job import Job, Outcome
 from covercube.sources import cogs
-from covercube.sources.blocks import shelf
-from covercube.store import Draft, Piece, Published, Variable
+from covercube.sources.shelf import shelf
+from covercube.store import Draft, Layout, Piece, Published, Variable
 
 
-def run(job: Job, cube: Cube) -> Outcome:
-    """Composite each layer's scenes period by period, derive the other layers from those, and publish."""
+def run(job: Job, cube: Cube, foresee: Callable[[Layout], None] = lambda _: None) -> Outcome:
+    """Composite each layer's scenes period by period, derive the other layers from those, and publish.
+
+    `foresee` lets the later stages refuse the cube before any of it is made.
+    """
     plan = make_plan(cube, job.output, job.overwrite)
+    foresee(plan.layout)
     old = None if job.overwrite else job.find("cube")
     draft = job.draft("cube", plan.layout)
     if job.overwrite:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from covercube.core.location import Location
@@ -12,14 +12,17 @@ from covercube.cube.groups import Group
 from covercube.cube.plan import Plan, make_plan, staging_draft
 from covercube.cube.section import Cube
 from covercube.job import Outcome
-from covercube.store import Draft, Piece, Published
+from covercube.store import Draft, Layout, Piece, Published
 
 Row = dict[str, Any]
 
 
-def survey(cube: Cube, output: Location, overwrite: bool) -> Outcome:
+def survey(
+    cube: Cube, output: Location, overwrite: bool, foresee: Callable[[Layout], None] = lambda _: None
+) -> Outcome:
     """`computed` is the number of tile tasks that a run would need, at most. Nothing is written."""
     plan = make_plan(cube, output, overwrite)
+    foresee(plan.layout)
     draft = Draft(output / "cube.zarr", plan.layout, overwrite=overwrite)
     old = None if overwrite else Published.find(output / "cube.zarr")
     changed: set[tuple[str, int]] = set()

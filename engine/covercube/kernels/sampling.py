@@ -109,6 +109,25 @@ def assemble(blocks: NDArray[Any], sample: int, differenced: bool, top: int, lef
 
 
 @kernel
+def copy_blocks(
+    source: NDArray[np.uint8],
+    target: NDArray[np.uint8],
+    origins: NDArray[np.int64],
+    places: NDArray[np.int64],
+    size: tuple[int, int],
+) -> None:
+    """Copy blocks between arrays (plane, y, byte). `origins` and `places` are (block, 2), counted in blocks."""
+    height, width = size
+    for plane in range(len(source)):
+        for block in range(len(places)):
+            for row in range(height):
+                old = source[plane, origins[block, 0] * height + row, origins[block, 1] * width :]
+                new = target[plane, places[block, 0] * height + row, places[block, 1] * width :]
+                for byte in range(width):
+                    new[byte] = old[byte]
+
+
+@kernel
 def decode(stored: NDArray[Any], clear: NDArray[np.bool_], first: int, packing: Floats, out: Floats) -> None:
     """Write physical values for the pixels from `first` on into `out`. All three are (observation, pixel).
 

@@ -6,9 +6,9 @@ trip, where opening the file again would take three more, and they decode about 
 
 import io
 import logging
-import time
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -29,7 +29,7 @@ from covercube.sources.section import Access, Source
 
 _HEAD = 32_768  # enough for the index of a Landsat scene and its overviews, twice over
 _LOSSLESS = (5, 8, 32946, 50000)  # LZW, both codes for deflate, and Zstandard
-_TRUSTED_SECONDS = 600  # a worker outlives a run, and not every catalog gives its files a version
+_INDEX, _POSITION = (324, 325), (33922, 34264)  # the codes of the tags for blocks, and for a tie point or a transform
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it complains of tags that are left to GDAL
 
@@ -47,8 +47,12 @@ class _Head(io.BytesIO):
         self._check(memoryview(buffer).nbytes)
         return super().readinto(buffer)
 
+    def take(self, start: int, size: int) -> bytes:
+        self.seek(start)
+        return self.read(size)
+
     def _check(self, size: int) -> None:
-        if self.tell() + size > len(self.getvalue()):
+        if self.tell() + size > _HEAD:
             raise _BeyondTheHead
 
 
@@ -95,11 +99,11 @@ class Cog(Bands):
         return blocks
 
 
-def find(asset: Asset, source: Source) -> Cog | None:
-    """None if the file is of another kind, or has a mask of its own."""
+def find(asset: Asset, source: Source, run: str) -> Cog | None:
+    """None if the file is of another kind, or has a mask of its own. Its header is trusted for one `run`."""
     if not ranges.offered(asset.href, source.access):
         return None
-    return _describe(asset.href, asset.version, source.access, source.crs, time.monotonic() // _TRUSTED_SECONDS)
+    return _describe(asset.href, source.access, source.crs, run)
 
 
 def forget() -> None:
@@ -107,12 +111,13 @@ def forget() -> None:
 
 
 @lru_cache(maxsize=4096)
-def _describe(href: str, version: str, login: Access, crs: str | None, epoch: float) -> Cog | None:
+def _describe(href: str, login: Access, crs: str | None, run: str) -> Cog | None:
     try:
         head = bytes(ranges.fetch(href, login, [(0, _HEAD)])[0])
         with tifffile.TiffFile(_Head(head), size=2**62) as file:
             page: Any = file.pages.first
-            len(file.pages)  # an overview or a mask that is described later in the file raises here
+            masked = any(each.is_mask for each in file.pages)  # one that is described later in the file raises here
+            tags = {tag.code: _Head(head).take(tag.valueoffset, tag.valuebytecount) for tag in page.tags}
     except ranges.StatusError:
         raise
     except (_BeyondTheHead, OSError, ValueError):
@@ -120,16 +125,44 @@ def _describe(href: str, version: str, login: Access, crs: str | None, epoch: fl
     plain = (
         file.byteorder == "<" and page.predictor < 3 and page.dtype and page.bitspersample == 8 * page.dtype.itemsize
     )
-    if not (plain and page.is_tiled and page.compression in _LOSSLESS and all(page.databytecounts)):
+    if masked or not (plain and page.is_tiled and page.compression in _LOSSLESS and all(page.databytecounts)):
         return None
-    readable = href if is_local(href) else io.BytesIO(head)  # on disk, GDAL may find more in the files beside it
-    with rasterio.Env(**gdal_options("", login)), rasterio.open(readable) as dataset:
-        raster = GdalRaster.of(dataset, href, crs)
-        if raster.masked or page.dtype != raster.dtype(0):
-            return None
-    block, (rows, cols) = (page.tilelength, page.tilewidth), raster.lattice.shape
+    if is_local(href) and (tags.keys().isdisjoint(_POSITION) or _has_sidecar(href)):
+        bands = _interpret(href, href, crs)
+    else:
+        bands = _interpret_once(_Tags(tuple(tag for tag in tags.items() if tag[0] not in _INDEX), href, head), crs)
+    if bands is None or page.dtype != bands.dtype(0):
+        return None
+    block, (rows, cols) = (page.tilelength, page.tilewidth), bands.lattice.shape
     index = np.transpose([page.dataoffsets, page.databytecounts]).reshape(
         -1, -(-rows // block[0]), -(-cols // block[1]), 2
     )
     coding = tifffile.TIFF.DECOMPRESSORS[page.compression], page.predictor == 2
-    return Cog(href, raster.lattice, block, raster.types, raster.packings, raster.gaps, login, index, *coding)
+    return Cog(href, bands.lattice, block, bands.types, bands.packings, bands.gaps, login, index, *coding)
+
+
+def _has_sidecar(path: str) -> bool:
+    """Whether there is a file beside it from which GDAL may take its position, nodata or mask."""
+    names = [os.path.splitext(path)[0] + ".aux", *(path + suffix for suffix in (".aux.xml", ".aux", ".msk", ".MSK"))]
+    return any(map(os.path.exists, names))
+
+
+@dataclass(frozen=True)
+class _Tags:
+    """Files whose tags differ only in the index of blocks, as a scene's bands do, mean the same."""
+
+    values: tuple[tuple[int, bytes], ...]
+    href: str = field(compare=False)
+    head: bytes = field(compare=False)
+
+
+@lru_cache(maxsize=256)
+def _interpret_once(tags: _Tags, crs: str | None) -> Bands | None:
+    return _interpret(io.BytesIO(tags.head), tags.href, crs)
+
+
+def _interpret(file: str | io.BytesIO, href: str, crs: str | None) -> Bands | None:
+    """What GDAL makes of a header, or None if it finds a mask."""
+    with rasterio.Env(**gdal_options("", Access())), rasterio.open(file) as dataset:
+        raster = GdalRaster.of(dataset, href, crs)
+        return None if raster.masked else replace(raster, dataset=None)

@@ -24,9 +24,9 @@ _LAYOUT = 1  # raise it when a header gains a field
 
 
 class Headers:
-    def __init__(self, location: Location | None = None) -> None:
+    def __init__(self, location: Location | None = None, *, afresh: bool = False) -> None:
         self._location = location
-        data = location and location.read()
+        data = location.read() if location and not afresh else None
         self._known: dict[str, Header] = json.loads(zlib.decompress(data)) if data else {}
         self._used: dict[str, Header] = {}
         self.unreadable: dict[str, str] = {}

@@ -10,13 +10,13 @@ from covercube.sources.section import Source
 
 
 @contextmanager
-def open_asset(asset: Asset, source: Source) -> Iterator[Raster]:
+def open_asset(asset: Asset, source: Source, run: str) -> Iterator[Raster]:
     if asset.variable is not None:
         from covercube.sources.gridded import open_grids
 
         with open_grids(asset.href, asset.version, source) as grids:
             yield grids.variable(asset.variable)
-    elif cog := cogs.find(asset, source):
+    elif cog := cogs.find(asset, source, run):
         yield cog
     else:
         with open_file(asset.href, source) as raster:

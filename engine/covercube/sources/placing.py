@@ -5,17 +5,21 @@ Positions are exact at knots fixed to the whole grid and interpolated between, s
 
 import math
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 
+from covercube.core.errors import CovercubeError
 from covercube.core.grid import Grid, Window
 from covercube.core.projection import apply, in_degrees, locate
 from covercube.sources.scene import Lattice
 
 _KNOT_METRES = 1000  # interpolating over this distance errs by centimetres
+_MOST_CELLS = 1.7  # for each pixel; a grid turned by 20 degrees against its source has as many
 _NUDGE = 1e-4  # a centre on the edge between two cells always takes the later one
 
 
@@ -52,11 +56,13 @@ class Knots:
 class Placement:
     """`cells` is each pixel's flat index in the source's `window`, or None if they match one for one.
 
+    `rim` holds the cells under the tile's outermost pixels, or is None if those are the window's own outermost.
     `shown` marks the pixels that the source's CRS can show, or is None if it can show all.
     """
 
     window: Window
     cells: NDArray[np.int32] | None
+    rim: NDArray[np.int32] | None = None
     shown: NDArray[np.bool_] | None = None
 
 
@@ -77,7 +83,7 @@ class Placer:
             if key not in self._placed:
                 self._placed[key] = self._place(Knots.of(self.grid, self.window, *key))
         shared = self._placed[key]
-        return Placement(shared.window.shift(int(rows), int(cols)), shared.cells, shared.shown)
+        return replace(shared, window=shared.window.shift(int(rows), int(cols)))
 
     def _place(self, knots: Knots) -> Placement:
         from covercube.kernels.sampling import nearest_cells
@@ -89,9 +95,50 @@ class Placer:
         window = knots.cover()
         bounds = window.row, window.col, *window.shape
         cells = nearest_cells(knots.positions, knots.step, knots.origin, knots.shape, bounds)
-        if cells.min() >= 0:
-            return Placement(window, cells)
-        return Placement(window if window.size else Window(0, 0, 1, 1), np.maximum(cells, 0), cells >= 0)
+        shown = None if cells.min() >= 0 else cells >= 0
+        image = np.maximum(cells, 0, out=cells).reshape(knots.shape)
+        rim = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+        return Placement(window if window.size else Window(0, 0, 1, 1), cells, rim, shown)
+
+
+class ElsewhereError(CovercubeError):
+    """A file's cells are not those that its catalog gave for the scene."""
+
+
+class OwnCells:
+    """Stands in for a Placer, to leave scenes on the `cells` that they all share.
+
+    A pixel takes its nearest cell, so it can as well take that cell's composite: one image is then moved,
+    in place of every scene.
+    """
+
+    def __init__(self, placer: Placer, cells: NDArray[np.int32], shape: tuple[int, int]) -> None:
+        self._placer, self._cells, self.shape = placer, cells, shape
+
+    @staticmethod
+    def of(placer: Placer, lattices: Iterable[Lattice | None]) -> "OwnCells | None":
+        """None if there is nothing to move, or the lattices differ, or so many cells would cost more than it saves."""
+        first, *others = (lattice and placer.place(lattice) for lattice in {*lattices} or {None})
+        if first is None or first.cells is None or first.shown is not None:
+            return None
+        alike = all(other and other.cells is first.cells for other in others)
+        few = first.window.size <= _MOST_CELLS * len(first.cells)
+        return OwnCells(placer, first.cells, first.window.shape) if alike and few else None
+
+    def place(self, lattice: Lattice) -> Placement:
+        placement = self._placer.place(lattice)
+        if placement.cells is not self._cells:
+            raise ElsewhereError
+        return replace(placement, cells=None)
+
+    def under(self, wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The cells that some wanted pixel takes."""
+        cells = np.zeros(self.shape, np.bool_)
+        cells.reshape(-1)[self._cells[wanted.reshape(-1)]] = True
+        return cells
+
+    def onto_grid(self, image: NDArray[Any]) -> NDArray[Any]:
+        return image.take(self._cells).reshape(self._placer.window.shape)
 
 
 def facing(lattice: Lattice, grid: Grid) -> Lattice:

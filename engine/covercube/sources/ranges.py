@@ -32,11 +32,27 @@ def fetch(href: str, login: Access, spans: Sequence[Sequence[int]]) -> list[Any]
     if not spans:
         return []
     if is_local(href):
-        with open(href, "rb", buffering=0) as file:
-            buffers = [(file.seek(start), file.read(length))[1] for start, length in spans]
+        buffers = _local(href, spans)
     else:
         buffers = _remote(href, login, *zip(*spans, strict=True))
     meter.count("bytes_read", sum(map(len, buffers)))
+    return buffers
+
+
+def _local(path: str, spans: Sequence[Sequence[int]]) -> list[Any]:
+    """Neighbouring spans are read at once, since each call to the system hands the GIL to another thread."""
+    runs: list[list[Sequence[int]]] = []
+    for span in spans:
+        if runs and 0 <= span[0] - sum(runs[-1][-1]) < _GAP:
+            runs[-1].append(span)
+        else:
+            runs.append([span])
+    buffers = []
+    with open(path, "rb", buffering=0) as file:
+        for run in runs:
+            first = run[0][0]
+            data = memoryview(os.pread(file.fileno(), sum(run[-1]) - first, first))
+            buffers += [data[start - first : start - first + length] for start, length in run]
     return buffers
 
 

@@ -19,7 +19,7 @@ from covercube.sources.access import patiently
 from covercube.sources.blocks import Wanted, read_window
 from covercube.sources.masks import clear_cells
 from covercube.sources.opening import open_asset
-from covercube.sources.placing import Placement, Placer, copies
+from covercube.sources.placing import OwnCells, Placement, Placer, copies
 from covercube.sources.rasters import Raster
 from covercube.sources.scene import Asset, Lattice, Scene, mask_key
 from covercube.sources.section import Band, Mask, Source
@@ -47,13 +47,18 @@ def read_scenes(
     scenes: Sequence[Scene],
     sources: Mapping[str, Source],
     bands: Mapping[str, Sequence[str]],
-    placer: Placer,
+    placer: Placer | OwnCells,
     wanted: Flags,
+    run: str,
 ) -> list[dict[str, Patch]]:
-    """The named stored bands of each scene, at the `wanted` pixels. A scene with nothing clear gives none."""
+    """The named stored bands of each scene, at the `wanted` pixels. A scene with nothing clear gives none.
+
+    Reads with the same `run` share headers and blocks. No others do: a worker outlives a run, and a file may be
+    replaced without its catalog saying so.
+    """
     remote = any(not is_local(asset.href) for scene in scenes for asset in scene.assets.values())
     each: Any = shared_pool("read", _REQUESTS).map if remote else map
-    readers = [_Reader(scene, sources[scene.source], placer, wanted) for scene in scenes]
+    readers = [_Reader(scene, sources[scene.source], placer, wanted, run) for scene in scenes]
     # `each` starts on a scene's bands as soon as its masks, and those of the scenes before it, are in.
     reads = (
         partial(reader.read_file, names)
@@ -76,8 +81,8 @@ def _by_file(scene: Scene, bands: Sequence[str]) -> list[list[str]]:
 class _Reader:
     """A scene's bands mostly lie on one lattice, so what depends only on that is worked out once."""
 
-    def __init__(self, scene: Scene, source: Source, placer: Placer, wanted: Flags) -> None:
-        self.scene, self._source, self._placer = scene, source, placer
+    def __init__(self, scene: Scene, source: Source, placer: Placer | OwnCells, wanted: Flags, run: str) -> None:
+        self.scene, self._source, self._placer, self._run = scene, source, placer, run
         self.patches: dict[str, Patch] = {}
         self._clear = spares.empty((len(scene.observations), wanted.size), np.bool_)
         self._clear[:] = wanted.reshape(-1)
@@ -98,7 +103,7 @@ class _Reader:
         asset = self.scene.assets[names[0]]
 
         def read() -> None:
-            with open_asset(asset, self._source) as raster:
+            with open_asset(asset, self._source, self._run) as raster:
                 self.patches.update({name: self._band(raster, name) for name in names})
 
         patiently(asset.href, self._source.access, read)
@@ -107,17 +112,19 @@ class _Reader:
         return [index - 1 if each.place is None else each.place for each in self.scene.observations]
 
     def _mask(self, asset: Asset, mask: Mask) -> Flags:
-        with open_asset(asset, self._source) as raster:
+        with open_asset(asset, self._source, self._run) as raster:
             planes, placement = self._planes(mask.index), self._placer.place(raster.lattice)
             window, blocks = placement.window.pad(mask.buffer), None if mask.buffer else self._blocks(raster, placement)
-            stored, held = read_window(raster, asset, planes, window, blocks)
+            stored, held = read_window(raster, (self._run, asset), planes, window, blocks)
             nodata: tuple[float, ...] = mask.nodata or (*raster.nodata(planes[0]), *asset.nodata)
         return self._onto(clear_cells(stored, mask, nodata, held)[placement.window.inside(window)], placement)
 
     def _band(self, raster: Raster, name: str) -> Patch:
         band, asset = self._source.bands[name], self.scene.assets[name]
         planes, placement = self._planes(band.index), self._placer.place(raster.lattice)
-        stored, held = read_window(raster, asset, planes, placement.window, self._blocks(raster, placement))
+        stored, held = read_window(
+            raster, (self._run, asset), planes, placement.window, self._blocks(raster, placement)
+        )
         clear = self._clear_within(held, raster.lattice, placement)
         scale, offset = _packing(band, asset, raster.packing(planes[0]))
         low, high = _stored_range(band.valid, scale, offset)
@@ -136,7 +143,7 @@ class _Reader:
         if len(copies(lattice)) > 1 or (raster.block[0] >= lattice.shape[0] and raster.block[1] >= lattice.shape[1]):
             return None
         if (key := (lattice, raster.block)) not in self._wanted:
-            self._wanted[key] = Wanted.under(self._clear, placement, raster, self._placer.window.shape)
+            self._wanted[key] = Wanted.under(self._clear, placement, raster)
         return self._wanted[key]
 
     def _clear_within(self, held: Flags | None, lattice: Lattice, placement: Placement) -> Flags:
