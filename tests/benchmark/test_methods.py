@@ -102,7 +102,7 @@ def test_quantiles_allow_for_a_spread_that_shrinks_with_cover_and_grows_with_rai
         )
 
     errors, swing, start, rain = years(0)
-    whole, local = fit_spreads(errors, swing, start, np.zeros_like(start), rain, 2000)
+    whole, local = fit_spreads(errors, swing, np.ones_like(swing), start, np.zeros_like(start), rain, 2000)
     errors, swing, start, rain = years(1)
     for quantile in (whole.rank(errors, 0 * swing, start, rain), local.rank(errors, swing, start, rain)):
         for group in (start < 40, start > 85, rain < 400, rain > 600):

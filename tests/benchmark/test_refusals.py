@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from covercube import InputError
-from tests.benchmark.cubes import GRID, benchmark, cube, layers
+from covercube.benchmark.stage import foresee
+from covercube.core.zones import Zones
+from covercube.prospect import Prospect
+from tests.benchmark.cubes import GRID, TRUTH, benchmark, cube, layers, section
 from tests.stores import job_at
 
 
@@ -52,3 +57,18 @@ def test_bad_input_is_named_and_nothing_is_published(job, settings, message):
     with pytest.raises(InputError, match=message):
         benchmark(job, **settings)
     assert job.find("benchmark") is None
+
+
+def test_a_short_record_and_a_wide_radius_are_foreseen_from_the_layout_alone(job, tmp_path):
+    planned = replace(job.open("cube"), location=job.output / "unbuilt", tokens={})
+    whole = TRUTH.paddocks[:1].assign(geometry=GRID.geobox.extent.geom).set_crs(GRID.crs, allow_override=True)
+    whole.to_file(tmp_path / "one.gpkg")
+    prospect, short = Prospect(planned, job.output), replace(planned.layout, periods=planned.periods[:20])
+    foresee(prospect, section())
+    for changes, settings, message in (
+        ({}, {"radius_km": 6}, "only 10.5 km across"),
+        ({"cube": replace(planned, layout=short)}, {"train": None}, "too few years"),
+        ({"zones": Zones(path=str(tmp_path / "one.gpkg"))}, {}, "little land round"),
+    ):
+        with pytest.raises(InputError, match=message):
+            foresee(replace(prospect, **changes), section(**settings))

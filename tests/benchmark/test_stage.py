@@ -162,10 +162,17 @@ def test_a_later_run_keeps_the_model_and_computes_only_what_is_new(job, built):
         benchmark(job, radius_km=2)
 
 
-def test_a_revised_year_changes_itself_and_the_next(job, built):
-    cube(job, cover=layers()["cover"] - 10 * (np.arange(55) == spring(2016))[:, None, None])
+def test_a_revised_year_changes_itself_and_the_next_and_a_noisy_year_keeps_its_tails(job, built):
+    cover = layers()["cover"].copy()
+    cover[spring(2016)] -= 10
+    cover[spring(2017)] += np.random.default_rng(0).normal(0, 8, GRID.shape)
+    cube(job, cover=cover)
     before = opened(benchmark(job, mean_years=2))
     np.testing.assert_allclose(np.nanmean(before.swing - built[1].swing, axis=(1, 2))[:2], [0, -10], atol=0.01)
+    noisy = before["quantile"][2]
+    assert [(noisy < 10).sum() / noisy.count(), (noisy > 90).sum() / noisy.count()] == pytest.approx(
+        [0.1] * 2, abs=0.03
+    )
     cube(job)
     xr.testing.assert_equal(opened(benchmark(job, mean_years=2)), built[1])
 
@@ -201,13 +208,15 @@ def test_months_years_and_summers_are_benchmarked_without_any_predictor(job, mon
     assert np.corrcoef(store["quantile"].values.ravel(), cover[step].ravel())[0, 1] > 0.9
 
 
-def test_tree_cover_that_is_published_late_still_flags_and_missing_rain_is_a_gap(job):
+def test_maps_made_once_a_year_and_published_late_still_count_and_missing_rain_is_a_gap(job, built):
     steps = np.arange(55)[:, None, None]
-    trees = np.where(steps <= spring(2014), layers()["trees"], np.nan)
-    cube(job, trees=trees, rain=np.where(steps < spring(2017), layers()["rain"], np.nan))
+    summers = (steps <= spring(2014)) & (steps % 4 == 3)
+    yearly = {name: np.where(summers, layers()[name], np.nan) for name in ("trees", "land_type")}
+    cube(job, **yearly, rain=np.where(steps < spring(2017), layers()["rain"], np.nan))
     outcome = benchmark(job)
     store = opened(outcome)
-    assert np.nanmin(store.flags.values[:, layers()["trees"] > 15]) == 3
+    xr.testing.assert_equal(store.flags, built[1].flags)
+    assert abs(store.regional - built[1].regional).mean() < 0.1
     assert store["quantile"].count(["y", "x"]).values.astype(bool).tolist() == [True, True, False]
     assert "no pixel has all its inputs in 2017" in outcome.summary
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covercube.benchmark.circle import Circle
-from covercube.benchmark.model import ConditionalModel, Line, Values, corrected, with_level
+from covercube.benchmark.model import ConditionalModel, Line, Values, corrected, swing_and_scatter, with_level
 from covercube.benchmark.samples import Samples
 from covercube.benchmark.scores import importances, mean_square, skill
 from covercube.benchmark.spreads import fit_spreads
@@ -49,8 +49,10 @@ def fit_conditional(
     held, away = Samples.join([fold.held for fold in folds]), np.concatenate([fold.away for fold in folds])
     expected = np.concatenate([fold.expect(rounds, fold.held.features) for fold in folds])
     errors, rain = held.change - expected, held.features[study.year_of_rain].sum(axis=0)
-    swing = fitter.swing(held, errors)
-    spreads = fit_spreads(errors, swing, held.features[0], expected, rain, sum(map(len, years)))
+    others = fitter.others(held, errors)
+    variance = mean_square(errors - swing_and_scatter(others, 0)[0])
+    swing, scatter = swing_and_scatter(others, variance)
+    spreads = fit_spreads(errors, swing, scatter, held.features[0], expected, rain, sum(map(len, years)))
     rng = np.random.default_rng(study.section.seed)
     leaning = [importances(partial(fold.expect, rounds), fold.held.features, fold.held.change, rng) for fold in folds]
     scores = {
@@ -64,7 +66,7 @@ def fit_conditional(
         "trees": rounds,
     }
     line, trees = whole.result()
-    return ConditionalModel(line, trees.select(slice(rounds)), *spreads), scores
+    return ConditionalModel(line, trees.select(slice(rounds)), *spreads, variance), scores
 
 
 @dataclass(frozen=True)
@@ -123,17 +125,19 @@ class _Fitter:
         return mean_square(np.concatenate(errors))
 
     def swing(self, samples: Samples, errors: Values) -> Values:
-        """The mean error of the other points in each point's circle and year."""
-        cells, swing = self.circle.cells(self.circle.grid.window), np.zeros_like(errors)
-        around = self.circle.around(cells)
+        return np.asarray(swing_and_scatter(self.others(samples, errors), 0)[0])
+
+    def others(self, samples: Samples, errors: Values) -> NDArray[np.float64]:
+        """The count, the sum and the sum of squares of the errors of the other points in each one's circle and year."""
+        cells, powers = self.circle.cells(self.circle.grid.window), np.vander(errors.astype(np.float64), 3, True).T
+        around, sums = self.circle.around(cells), np.empty_like(powers)
         for year in np.unique(samples.year):
-            own = samples.year == year
+            own = np.flatnonzero(samples.year == year)
             row, col = samples.row[own] // self.circle.side, samples.col[own] // self.circle.side
             places = (row - around.row) * around.width + col - around.col
-            counted = np.stack([np.bincount(places, weights, around.size) for weights in (errors[own], None)])
-            total, count = self.circle.sums(counted.reshape(2, *around.shape), cells)[:, row, col]
-            swing[own] = (total - errors[own]) / np.maximum(count - 1, 1)
-        return swing
+            counted = np.stack([np.bincount(places, weights, around.size) for weights in powers[:, own]])
+            sums[:, own] = self.circle.sums(counted.reshape(3, *around.shape), cells)[:, row, col]
+        return np.asarray(sums - powers)
 
 
 def _sample_circle(study: Study, samples: Samples, area: float) -> Circle:

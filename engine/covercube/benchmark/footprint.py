@@ -1,15 +1,18 @@
 """The ground that the cube really covers, and whether that is enough to compare a property with its neighbours."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from covercube.benchmark.circle import Circle
 from covercube.benchmark.samples import Samples
 from covercube.core.errors import InputError
+from covercube.core.grid import Window
 from covercube.learn.splits import block_ids
 
 _POINTS_IN_A_CELL = 12
@@ -29,9 +32,13 @@ class Footprint:
         hull = shapely.linestrings(points + 0.5).convex_hull.buffer(0.5, join_style="mitre", cap_style="square")
         side = ceil(max(circle.radius / circle.height / 4, (_POINTS_IN_A_CELL * hull.area / len(samples)) ** 0.5))
         corners = points[np.unique(block_ids(samples.row, samples.col, side), return_index=True)[1]] // side * side
-        parts = shapely.get_parts(shapely.union_all(shapely.box(*corners.T, *(corners + side).T)))
-        outline = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(parts))) & hull
+        outline = _outline(np.hstack([corners, corners + side])) & hull
         return Footprint(circle, shapely.transform(outline, lambda pixels: pixels * _metres(circle)))
+
+    @staticmethod
+    def of_tiles(circle: Circle, tiles: Sequence[Window]) -> "Footprint":
+        corners = np.array([(tile.col, tile.row, tile.col + tile.width, tile.row + tile.height) for tile in tiles])
+        return Footprint(circle, _outline(corners * np.tile(_metres(circle), 2)))
 
     def check(self, zones: Any) -> None:
         """Refuse data that fill less than half of any circle. Less than all will do, since a coast may cut it."""
@@ -67,12 +74,18 @@ def check_grid(circle: Circle) -> None:
         raise _refusal(circle, f"it is only {narrowest / 1000:.4g} km across, so a property")
 
 
+def _outline(boxes: NDArray[Any]) -> Any:
+    """The union of (box, 4) bounds, with its holes filled in."""
+    parts = shapely.get_parts(shapely.union_all(shapely.box(*boxes.T)))
+    return shapely.union_all(shapely.polygons(shapely.get_exterior_ring(parts)))
+
+
 def _refusal(circle: Circle, cause: str) -> InputError:
     radius = f"{circle.radius / 1000:g}"
     return InputError(
         f"benchmark.radius_km: the cube does not cover a radius of {radius} km: {cause} would be compared with "
         f"itself. Give a smaller `radius_km`. Or, if the sources reach further, set `buffer_km: {radius}` in `area` "
-        "and run `covercube cube` with --overwrite."
+        "and, if the cube is built, run `covercube cube` with --overwrite."
     )
 
 

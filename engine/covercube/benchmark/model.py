@@ -17,6 +17,7 @@ Values = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
 
 _LOADING = threading.Lock()
+_USUAL_ERRORS = 5  # the training years count for this many errors, which steadies the scatter of a few
 
 
 class Model(Protocol):
@@ -92,12 +93,16 @@ class Spread:
 
 @dataclass(frozen=True)
 class ConditionalModel:
-    """A line, and trees that correct it. Errors are `local` once the region's swing is out, and `whole` before."""
+    """A line, and trees that correct it. Errors are `whole`, or `local` once the region's swing and scatter are out.
+
+    `variance` is that of local errors in the training years. A model without it takes no scatter out.
+    """
 
     line: Line
     trees: Trees
     whole: Spread
     local: Spread
+    variance: float
 
     @property
     def used(self) -> NDArray[np.int64]:
@@ -112,7 +117,21 @@ class ConditionalModel:
     def arrays(self) -> Arrays:
         parts = {"line": vars(self.line), "whole": vars(self.whole), "local": vars(self.local)}
         plain = {f"{name}.{key}": array for name, part in parts.items() for key, array in part.items()}
-        return plain | self.trees.arrays()
+        return plain | self.trees.arrays() | {"variance": np.array(self.variance)}
+
+
+def swing_and_scatter(others: NDArray[np.float64], variance: float) -> Values:
+    """The mean of some errors, and how many times wider than usual they lie round it.
+
+    `others` is (3, ...): their count, their sum and their sum of squares.
+    """
+    count, total, squares = others
+    swing = total / np.maximum(count, 1)
+    if not variance:
+        return np.stack([swing, np.ones_like(swing)], dtype=np.float32)
+    wider = np.maximum(squares - total * swing, 0) / variance
+    ratio = (wider + _USUAL_ERRORS) / (np.maximum(count - 1, 0) + _USUAL_ERRORS)
+    return np.stack([swing, np.sqrt(ratio)], dtype=np.float32)
 
 
 def corrected(line: Line, trees: Trees, features: Values) -> Values:
@@ -136,7 +155,8 @@ def _load(file: ModelFile) -> Model:
     if file.description["method"] == "paper":
         return PaperModel(arrays["used"], Trees.from_arrays(arrays, "forest"), arrays["errors"])
     whole, local = (Spread(**_part(arrays, name)) for name in ("whole", "local"))
-    return ConditionalModel(Line(**_part(arrays, "line")), Trees.from_arrays(arrays), whole, local)
+    line, variance = Line(**_part(arrays, "line")), float(arrays.get("variance", 0))
+    return ConditionalModel(line, Trees.from_arrays(arrays), whole, local, variance)
 
 
 def _part(arrays: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tile tasks that compare a pixel with those round it: the region's swing, and the regional percentile.
+"""Tile tasks that compare a pixel with those round it: the region's swing and scatter, and the regional percentile.
 
 Each tile first boils a year down to a summary of its cells. A tile is then compared with its neighbours' summaries
 and never reads their pixels. Summaries hold whole numbers, so they add up alike however the grid is tiled.
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covercube.benchmark.circle import Circle
-from covercube.benchmark.model import ConditionalModel, load_model
+from covercube.benchmark.model import ConditionalModel, load_model, swing_and_scatter
 from covercube.benchmark.reader import Image, Reader
 from covercube.benchmark.study import Study
 from covercube.core.errors import ReadError
@@ -25,6 +25,7 @@ from covercube.store import Array, Slices
 
 _FEWEST_PIXELS = 10
 _ERROR_STEPS = 2**16  # in the target's range
+_SQUARE_STEP = 256  # squares are rounded to so many squared steps, which keeps their sums exact too
 
 Summary = dict[str, NDArray[Any]]
 Summaries = list[tuple[Window, Summary]]
@@ -52,19 +53,18 @@ class Comparison:
         return [cell & grid.window for cell in pixels.cells(grid.tile, grid.tile)]
 
     def summarise(self, year: int, tile: Window) -> None:
-        """Write each cell's total error, and its histogram of cover for each land type, over unflagged pixels."""
+        """Write each cell's sums of errors, and its histogram of cover for each land type, over unflagged pixels."""
         reader, cells = Reader(self.study, tile), self.circle.cells(tile)
         change, expected = self._read(year, tile)
         clear, cell = reader.flags(year) == 0, self._cell_of_pixels(tile)
-        errors = np.rint((change - expected) / self._error_step)
-        known = clear & ~np.isnan(errors)
-        totals = np.stack([np.bincount(cell[known], weights, cells.size) for weights in (errors[known], None)])
+        powers = self._powers(change - expected, clear)
+        totals = np.stack([np.bincount(cell.ravel(), power.ravel(), cells.size) for power in powers])
         types, keys = self._keys(reader, year)
         counted, per_cell = clear & (keys >= 0), max(len(types), 1) * BINS
         entries, counts = np.unique(cell[counted] * per_cell + keys[counted], return_counts=True)
         histograms = np.array([*np.divmod(entries, per_cell), counts], np.int32)
         data = io.BytesIO()
-        np.savez(data, totals=totals.reshape(2, *cells.shape), types=types, histograms=histograms)
+        np.savez(data, totals=totals.reshape(3, *cells.shape), types=types, histograms=histograms)
         (self.folder / self._name(year, tile)).write(data.getvalue())
 
     def compare(self, year: int, tile: Window, neighbours: Sequence[Window]) -> Slices:
@@ -72,16 +72,32 @@ class Comparison:
         summaries = self._summaries(year, neighbours)
         yield "regional", step, self._regional(reader, year, tile, summaries)
         if self.study.section.method == "default":
-            model, (change, expected) = cast(ConditionalModel, load_model(self.model)), self._read(year, tile)
-            swing = np.where(np.isnan(expected), np.nan, self._swing(tile, summaries))
-            images = change, expected + swing, reader.cover(year - 1), reader.rain(year)
-            quantile = model.local.rank(*(image.ravel() for image in images)).reshape(tile.shape)
-            yield "swing", step, swing
-            yield "quantile", step, np.where(reader.flags(year), np.nan, quantile)
+            yield from zip(
+                ("swing", "quantile"), (step, step), self._adjust(reader, year, tile, summaries), strict=True
+            )
+
+    def _adjust(self, reader: Reader, year: int, tile: Window, summaries: Summaries) -> tuple[Image, Image]:
+        """The swing, and each change's quantile once the swing and the scatter of the other pixels are out."""
+        model, (change, expected) = cast(ConditionalModel, load_model(self.model)), self._read(year, tile)
+        clear, sums = reader.flags(year) == 0, self._sums(tile, summaries)
+        step = self._error_step
+        units = np.array([1, step, step**2 * _SQUARE_STEP])[:, None, None]
+        swing, scatter = swing_and_scatter((sums - self._powers(change - expected, clear)) * units, model.variance)
+        centre = np.where(clear & (sums[0] >= _FEWEST_PIXELS), expected + swing, np.nan)
+        images = centre + (change - centre) / scatter, centre, reader.cover(year - 1), reader.rain(year)
+        quantile = model.local.rank(*(image.ravel() for image in images)).reshape(tile.shape)
+        known = (sums[0] >= _FEWEST_PIXELS) & ~np.isnan(expected)
+        return np.where(known, sums[1] * step / np.maximum(sums[0], 1), np.nan), quantile
 
     @property
     def _error_step(self) -> float:
         return (self.limits[1] - self.limits[0]) / _ERROR_STEPS
+
+    def _powers(self, errors: Image, clear: NDArray[np.bool_]) -> Image:
+        """(3, y, x) whole numbers: 1, the error and its square, or 0 for a pixel that is flagged or has none."""
+        known = clear & ~np.isnan(errors)
+        steps = np.rint(np.where(known, errors, 0) / self._error_step)
+        return np.stack([known, steps, np.rint(steps**2 / _SQUARE_STEP)])
 
     def _read(self, year: int, tile: Window) -> list[Image]:
         return [self.arrays[name].read(self.study.scored.index(year), tile) for name in ("change", "expected")]
@@ -113,16 +129,15 @@ class Comparison:
             for tile, data in zip(tiles, files, strict=True)
         ]
 
-    def _swing(self, tile: Window, summaries: Summaries) -> Image:
+    def _sums(self, tile: Window, summaries: Summaries) -> NDArray[np.float64]:
+        """The sums of `_powers` over each pixel's circle."""
         cells = self.circle.cells(tile)
         around = self.circle.around(cells)
-        totals = np.zeros((2, *around.shape))
+        totals = np.zeros((3, *around.shape))
         for theirs, summary in summaries:
             shared = theirs & around
             totals[shared.inside(around)] += summary["totals"][shared.inside(theirs)]
-        total, count = self.circle.sums(totals, cells)
-        swing = np.where(count >= _FEWEST_PIXELS, self._error_step * total / np.maximum(count, 1), np.nan)
-        return swing.astype(np.float32).take(self._cell_of_pixels(tile))
+        return self.circle.sums(totals, cells).reshape(3, -1).take(self._cell_of_pixels(tile), axis=1)
 
     def _regional(self, reader: Reader, year: int, tile: Window, summaries: Summaries) -> Image:
         cells, side, (types, keys) = self.circle.cells(tile), self.circle.side, self._keys(reader, year)

@@ -7,7 +7,7 @@ from functools import partial
 from covercube.benchmark import annual, history
 from covercube.benchmark.circle import Circle
 from covercube.benchmark.neighbours import Comparison
-from covercube.benchmark.study import WOODY_YEARS, Study
+from covercube.benchmark.study import LATEST_YEARS, Study
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
 from covercube.learn.files import ModelFile
@@ -94,6 +94,7 @@ class Plan:
             (f.layer, study.periods(study.train) if f.kind == "mean" else [study.period(year).shift(-f.lag)])
             for f in study.features
         ]
-        read += [(name, [study.period(year)]) for name in (section.target, section.land_types) if name]
-        read += [(name, study.periods(range(year - WOODY_YEARS, year + 1))) for name in study.masks]
+        read += [(section.target, [study.period(year)])]
+        recent = study.periods(range(year - LATEST_YEARS, year + 1))
+        read += [(name, recent) for name in (section.land_types, *study.masks) if name]
         return fingerprint(self.model.id, [study.token(self.cube, [name], periods) for name, periods in read])

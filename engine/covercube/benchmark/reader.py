@@ -5,7 +5,7 @@ from collections import OrderedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from covercube.benchmark.study import WOODY_YEARS, Study
+from covercube.benchmark.study import LATEST_YEARS, Study
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
 from covercube.core.periods import Period
@@ -25,6 +25,7 @@ class Reader:
         self._window = window
         self._kept: OrderedDict[tuple[str, int | None], Image] = OrderedDict()
         self._fires: dict[int, NDArray[np.bool_]] = {}
+        self._measured: dict[tuple[str, int], Image] = {}
 
     def read(self, layer: str, period: Period) -> Image:
         """All missing for a period that the cube does not hold."""
@@ -66,7 +67,7 @@ class Reader:
 
     def land_types(self, year: int) -> Image:
         layer = self._study.section.land_types
-        types = self.image(layer, self._study.period(year)) if layer else np.zeros(self._window.shape, np.float32)
+        types = self._latest(layer, year) if layer else np.zeros(self._window.shape, np.float32)
         if (abs(types - np.rint(types)) > 0).any():
             raise InputError(
                 f"benchmark.land_types: '{layer}' holds fractions, not class codes. Give its band "
@@ -84,13 +85,23 @@ class Reader:
         return self._fires[year]
 
     def _woody(self, layer: str, year: int) -> NDArray[np.bool_]:
-        """Woody at the end, or when last measured before it."""
-        earlier = self.image(layer, self._study.period(year - 1))
-        if not self._study.arrays[layer].variable.static:
-            for back in range(2, WOODY_YEARS + 1):
-                if (unknown := np.isnan(earlier)).any():
-                    earlier = np.where(unknown, self.image(layer, self._study.period(year - back)), earlier)
-        return np.asarray(np.fmax(earlier, self.image(layer, self._study.period(year))) > self._study.woody_above)
+        """Woody at the start or at the end."""
+        return np.asarray(np.fmax(self._latest(layer, year - 1), self._latest(layer, year)) > self._study.woody_above)
+
+    def _latest(self, layer: str, year: int) -> Image:
+        """As last measured, for a map that is made once a year or is published late."""
+        period = self._study.period(year)
+        if self._study.arrays[layer].variable.static:
+            return self.image(layer, period)
+        if (layer, year) not in self._measured:
+            image, covered = self.read(layer, period), ~np.isnan(self.cover(year))
+            for back in range(1, LATEST_YEARS * self._study.per_year):
+                if not (gaps := np.isnan(image) & covered).any():
+                    break
+                np.copyto(image, self.read(layer, period.shift(-back)), where=gaps)
+            self._measured = {key: kept for key, kept in self._measured.items() if abs(key[1] - year) <= 1}
+            self._measured[layer, year] = image
+        return self._measured[layer, year]
 
 
 class Mean:

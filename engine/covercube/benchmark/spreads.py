@@ -19,23 +19,23 @@ _TABLE = (9, 64, 512)
 
 
 def fit_spreads(
-    errors: Values, swing: Values, start: Values, expected: Values, rain: Values, years: int
+    errors: Values, swing: Values, scatter: Values, start: Values, expected: Values, rain: Values, years: int
 ) -> tuple[Spread, Spread]:
-    """The whole errors' spread and the local one, from errors in held-out years and their region's swing.
+    """The whole errors' spread and the local one, from errors in held-out years and their region's swing and scatter.
 
     A cube has many pixels but few years. So the whole errors are not tabulated as they fell, which would leave
     each distribution a year or two: they are the local ones under every swing that a new year may bring.
     """
     swung = start + expected + swing
     rains, levels = _axis(rain, _RAINS, _TABLE[0]), _axis(swung, _LEVELS, _TABLE[1])
-    local = _local_quantiles(errors - swing, swung, rain, rains, levels)
+    local, evened = (_local_quantiles((errors - swing) / by, swung, rain, rains, levels) for by in (1, scatter))
     # A region that starts low rebounds further than a pixel that starts lower than its neighbours.
     slope = np.cov(start, swing)[0, 1] / start.var() if np.ptp(start) else 0
     drift = np.array([slope, -slope * start.mean()], np.float32)
     scale = mean_square(swing - np.polyval(drift, start)) ** 0.5
     swings = scale * stdtrit(years - 1, (np.arange(50) + 0.5) / 50)
     whole = Spread(*_tabulate(local, rains, levels, swings), drift)
-    return whole, Spread(*_tabulate(local, rains, levels, np.zeros(1)), np.zeros_like(drift))
+    return whole, Spread(*_tabulate(evened, rains, levels, np.zeros(1)), np.zeros_like(drift))
 
 
 def _axis(values: Values, shares: tuple[float, ...], count: int) -> Floats:

@@ -11,16 +11,25 @@ from covercube.core.errors import InputError
 from covercube.core.zones import outlines
 from covercube.job import Job, Outcome
 from covercube.learn.files import ModelFile
+from covercube.prospect import Prospect
 from covercube.store import Published
+
+
+def foresee(prospect: Prospect, section: Benchmark) -> None:
+    """Before the first model, the radius is checked against the most that the cube's tiles can hold."""
+    store, study, zones, _ = _checked(prospect, prospect.cube, section)
+    if store is None and study.radius:
+        from covercube.benchmark.circle import Circle
+        from covercube.benchmark.footprint import Footprint, check_grid
+
+        check_grid(circle := Circle.of(study.grid, study.radius))
+        Footprint.of_tiles(circle, prospect.cube.tiles).check(zones)
 
 
 def run(job: Job, section: Benchmark) -> Outcome:
     """Rank each year's change in cover against what the weather and the land predict."""
     cube, folder = job.open("cube"), job.output / "models" / "benchmark"
-    store = None if job.overwrite else job.find("benchmark")
-    study = Study.of(cube, section, store.notes["train"] if store else None)
-    zones = _zones(job, cube)
-    rated = _ratings(job, study, zones)
+    store, study, zones, rated = _checked(job, cube, section)
     notes, computed = {"inputs": _inputs(cube, study), "zones": None if zones is None else outlines(zones)}, 0
     if store is None or store.revising or not notes.items() <= store.notes.items():
         from covercube.benchmark.layers import layout
@@ -35,13 +44,22 @@ def run(job: Job, section: Benchmark) -> Outcome:
     return Summary(store, study, ModelFile(folder, store.notes["model"]), zones, rated).write(job, computed)
 
 
+def _checked(
+    job: Job | Prospect, cube: Published, section: Benchmark
+) -> tuple[Published | None, Study, Any, Rated | None]:
+    """The store to extend, the study, the zones and their ratings."""
+    store = None if job.overwrite else job.find("benchmark")
+    study, zones = Study.of(cube, section, store.notes["train"] if store else None), _zones(job, cube)
+    return store, study, zones, _ratings(job, study, zones)
+
+
 def _inputs(cube: Published, study: Study) -> str:
     """All that the store depends on, besides its model."""
     place = cube.grid.to_json(), cube.layout.definition, cube.periods
     return fingerprint(study.definition, study.scored, study.section.mean_years, cube.token(study.arrays), place)
 
 
-def _zones(job: Job, cube: Published) -> Any:
+def _zones(job: Job | Prospect, cube: Published) -> Any:
     if job.zones is None:
         return None
     zones = job.zones.read(cube.grid.crs)
@@ -50,7 +68,7 @@ def _zones(job: Job, cube: Published) -> Any:
     return zones
 
 
-def _ratings(job: Job, study: Study, zones: Any) -> Rated | None:
+def _ratings(job: Job | Prospect, study: Study, zones: Any) -> Rated | None:
     if study.section.ratings is None:
         return None
     if job.zones is None:

@@ -13,7 +13,7 @@ from covercube.store import Array, Published
 
 FEWEST_YEARS = 5
 RAIN_MONTHS, CLIMATE_MONTHS = 21, 12
-WOODY_YEARS = 5  # how far back a tree cover that is published late is looked for
+LATEST_YEARS = 5  # how far back the latest map of tree cover or of land types is looked for
 
 _RADIUS_KM = 25
 _WOODY_PERCENT = 15
