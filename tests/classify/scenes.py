@@ -37,8 +37,12 @@ def publish_cube(job, arrays, months=12, start=date(2018, 1, 1), grid=GRID, vari
     return publish(job, arrays, grid=grid, times=times, variables=[*bands, *variables])
 
 
+def section(job, **settings):
+    return validate(Classify, {"features": ["sr"], **QUICK, **settings}, "recipe", str(job.output))
+
+
 def classify(job, **settings):
-    return run(job, validate(Classify, {"features": ["sr"], **QUICK, **settings}, "recipe", str(job.output)))
+    return run(job, section(job, **settings))
 
 
 def write_raster(path, values, grid=GRID, nodata=0):

@@ -9,6 +9,8 @@ from affine import Affine
 from rasterio.features import shapes
 
 from covercube import InputError
+from covercube.classify.stage import foresee
+from covercube.prospect import Prospect
 from covercube.store import Variable
 from tests.classify.scenes import (
     GRID,
@@ -18,6 +20,7 @@ from tests.classify.scenes import (
     layer,
     plots,
     publish_cube,
+    section,
     table,
     vegetation,
     write_raster,
@@ -85,10 +88,12 @@ def test_the_first_rule_that_fits_decides(job, tmp_path):
     np.testing.assert_array_equal(layer(job, "labels", "labels")[0], np.select(tests, [np.nan, 1, 6, 5], 0))
 
 
-def test_a_class_layer_of_the_cube_lends_its_names(job):
+def test_a_class_layer_of_the_cube_lends_its_names_from_any_season_of_the_year(job):
     truth = vegetation()
-    publish_cube(job, {**imagery(truth[None]), "types": truth[None]}, variables=[Variable.of_classes("types", NAMES)])
-    store = classify(job, labels={"from": "types", "remap": {"water": "Grass"}}).store
+    types = np.where(np.arange(4)[:, None, None] == 2, truth, np.nan)
+    arrays, variables = {**imagery(np.stack([truth] * 4)), "types": types}, [Variable.of_classes("types", NAMES)]
+    publish_cube(job, arrays, months=3, start=date(2018, 3, 1), variables=variables)
+    store = classify(job, labels={"from": "types", "remap": {"water": "Grass"}}, step="year").store
     assert store.variable("classes").classes == {1: "Forest", 2: "Grass"}
     np.testing.assert_array_equal(layer(job, "labels", "labels")[0], truth.clip(max=2))
 
@@ -98,10 +103,13 @@ def test_dated_points_label_their_own_september_years_whose_seasons_are_the_feat
     seasons = np.zeros((14, *GRID.shape), int)
     seasons[3::4] = years  # only the DJF of each year shows the class
     publish_cube(job, imagery(np.roll(seasons, -1, 0)), months=3, start=date(2010, 6, 1))
-    points = [plots(years[n], seed=n).assign(seen=day) for n, day in enumerate(["31/08/2011", "01/09/2011"])]
+    points = [plots(years[n], seed=n).assign(seen=day) for n, day in enumerate(["31/08/2011", "01/09/2011", "2012"])]
     geopandas.pd.concat(points).to_csv(tmp_path / "points.csv", sep=";", decimal=",", index=False)
     settings = {"step": "year", "year_starts": 9, "classes": NAMES, "forest": {"trees": 30}}
+    with pytest.raises(InputError, match="row 602, seen: '2012' holds 4 of the map's periods"):
+        classify(job, labels={"path": "points.csv", "date": "seen"})
     store = classify(job, labels={"path": "points.csv", "date": "seen"}, **settings).store
+    assert np.isfinite(layer(job, "labels", "labels")).sum((1, 2)).tolist() == [300] * 3
     assert list(map(str, store.periods)) == ["2010-09", "2011-09", "2012-09"]
     assert (layer(job, "classes", "classes") == years).mean() > 0.98
     assert table(job, "class_statistics")["feature"][:4].tolist() == [f"sr_red {m}" for m in ("09", "12", "03", "06")]
@@ -159,6 +167,20 @@ def test_bad_input_is_named_before_anything_is_fitted(job, truth, tmp_path, sett
         classify(job, **settings)
     assert not (tmp_path / "models").exists()
     assert job.find("classes") is None
+
+
+def test_bad_files_and_periods_are_foreseen_from_the_layout_alone(job, truth, tmp_path):
+    far_away(truth, tmp_path)
+    prospect = Prospect(replace(job.open("cube"), location=job.output / "unbuilt", tokens={}), job.output)
+    foresee(prospect, section(job, labels="types.tif", plots="plots.csv"))
+    for settings, message in (
+        ({"labels": "far.csv"}, "lies in the cube's area"),
+        ({"labels": "absent.tif"}, "there is no file"),
+        ({"labels": {"path": "types.tif", "period": 2011}}, "2011 is not mapped"),
+        ({"labels": "types.tif", "plots": "swapped.csv"}, "are swapped"),
+    ):
+        with pytest.raises(InputError, match=message):
+            foresee(prospect, section(job, **settings))
 
 
 def test_swapped_coordinates_are_found_where_both_could_be_latitudes(job, tmp_path):

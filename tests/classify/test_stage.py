@@ -89,6 +89,33 @@ def test_whole_blocks_are_held_out_and_their_labels_change_no_model(job, truth, 
     assert table(job, "accuracy")["overall"][0] == pytest.approx((truth[:, 60:] == 7).mean(), abs=0.01)
 
 
+def test_a_drawn_polygon_is_never_both_learned_and_tested(job, truth, tmp_path):
+    rows, cols = np.indices(GRID.shape)
+    fields = np.where((rows % 13 < 9) & (cols % 16 < 11), rows // 13 * 5 + cols // 16, -1)
+    label(tmp_path, np.where(fields < 0, 0, 1 + fields % 2))
+    classify(job, labels="types.tif")
+    part = layer(job, "labels", "part")[0]
+    parts = [np.unique(part[fields == field]).tolist() for field in range(25)]
+    assert sorted({*map(tuple, parts)}) == [(TRAIN,), (TEST,), (VALIDATION,)]
+
+
+@pytest.mark.parametrize("model", ["forest", "lightgbm"])
+def test_mapped_areas_are_those_of_the_labels(job, tmp_path, model):
+    truth = vegetation(size=1).clip(max=2)
+    publish_cube(job, imagery(truth[None], noise=1.2), grid=replace(GRID, tile=1024))
+    settings = {
+        "labels": label(tmp_path, truth),
+        "model": model,
+        "lightgbm": {"rounds": 10},
+        "validation": {"share": 0.4},
+    }
+    errors = []
+    for changes in ({"match_areas": False}, {}):
+        classify(replace(job, overwrite=True), **settings | changes, forest={"trees": 8, "depth": 4})
+        errors.append(abs((layer(job, "classes", "classes") == 1).mean() - (truth == 1).mean()))
+    assert errors[0] > 0.08 > 0.03 > errors[1]
+
+
 def test_a_gap_parts_test_blocks_from_all_others(job, truth):
     classify(job, labels="types.tif", validation={"gap_km": 0.06})
     part = layer(job, "labels", "part")[0]
@@ -192,6 +219,8 @@ def test_a_saved_model_maps_another_place_but_not_other_bands(job, truth, runner
             InputError, match=r"other bands\. It needs sr_red, sr_nir, and `features` gives sr_red, ndvi"
         ):
             classify(other, trained=trained, features=["sr_red", "ndvi"])
+        with pytest.raises(InputError, match="the model has 1 for 'Forest', and the map has 2 for 'Forest'"):
+            classify(other, trained=trained, classes={1: "Grass", 2: "Forest"})
         assert classify(other, trained=trained).store.variable("classes").classes == NAMES
         assert (layer(other, "classes", "classes") == elsewhere).mean() > 0.99
         assert classify(other, trained=trained).computed == 0
@@ -218,6 +247,14 @@ def test_plots_score_the_map_beside_its_labels_and_adjust_its_areas(job, truth, 
     )
     assert classify(job, labels="types.tif", classes=NAMES).computed == 0
     assert not (tmp_path / "tables/adjusted_areas.csv").exists()
+
+
+def test_plots_that_are_also_labels_score_the_map_only_where_it_did_not_learn(job, truth, tmp_path):
+    plots(truth).to_csv(tmp_path / "plots.csv")
+    classify(job, labels="plots.csv", plots="plots.csv")
+    samples = table(job, "accuracy").set_index(["scored", "against"])["samples"]
+    assert samples["map", "plots"] == samples["map", "test labels"] < 100
+    assert table(job, "adjusted_areas")["hectares_ci95"].isna().all()  # no error was seen, which proves little
 
 
 def test_smoothing_halves_false_changes_and_keeps_true_ones(job, tmp_path):

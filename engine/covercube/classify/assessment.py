@@ -43,7 +43,8 @@ class Assessment:
                 yield "models", _flat(trial)
             yield from self._accuracy("map", "test labels", self._tested(self.labels, labelled))
         if survey:
-            for scored, against, matrix in survey.matrices(self.classes, self.labels, self.legend, self.runner):
+            survey = survey.placed(self.classes, self.labels, self.legend, self.runner)
+            for scored, against, matrix in survey.matrices(self.legend):
                 yield from self._accuracy(scored, against, matrix)
             for row in survey.adjusted_areas(self.classes, self.legend, self.runner):
                 yield "adjusted_areas", row

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from covercube.classify.eras import Plan
 from covercube.classify.features import Stack
 from covercube.classify.legend import Legend
+from covercube.classify.matching import weighted
 from covercube.classify.models.base import is_network, module
 from covercube.core.areas import pixel_metres
 from covercube.core.errors import InputError
@@ -73,6 +74,13 @@ class Classifier:
         self, stack: Stack, window: Window, wanted: NDArray[np.bool_] | None = None
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
         """For the wanted pixels that are seen, some at a time: their flat places and (class, pixel) probabilities."""
+        weights = self.model.description.get("class_weights")
+        for places, chances in self._unweighted(stack, window, wanted):
+            yield places, weighted(chances, np.array(weights, np.float32)) if weights else chances
+
+    def _unweighted(
+        self, stack: Stack, window: Window, wanted: NDArray[np.bool_] | None
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
         if self.kind == "unet":
             chances, chosen = module("unet").predict_window(self.model, stack, window, wanted)
             yield np.flatnonzero(chosen), chances

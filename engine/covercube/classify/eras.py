@@ -29,15 +29,13 @@ class Plan:
         """Where the era's model is kept."""
         return output / "models" / (f"classify_{self.name}" if self.name else "classify")
 
-    def period_of(self, day: date) -> Period | None:
-        return next((period for period in self.stacks if day in period), None)
+    def periods(self, span: Span) -> list[Period]:
+        """The periods that start in a typed year or month, or else the one that holds it."""
+        starting = [period for period in self.stacks if span.start <= period.start < span.end]
+        return starting or [period for period in self.stacks if span.start in period]
 
     def period(self, span: Span | None, key: str) -> Period:
-        """The period that starts in the typed year or month, or else the one that holds it."""
-        periods = list(self.stacks)
-        if span is not None:
-            starting = [period for period in periods if span.start <= period.start < span.end]
-            periods = starting or [period for period in periods if span.start in period]
+        periods = list(self.stacks) if span is None else self.periods(span)
         if len(periods) == 1:
             return periods[0]
         held = f"The map's {next(iter(self.stacks)).step}s run from {min(self.stacks)} to {max(self.stacks)}"

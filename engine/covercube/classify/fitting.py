@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from covercube.classify.classifier import Classifier
 from covercube.classify.eras import Plan
 from covercube.classify.legend import Legend
+from covercube.classify.matching import MOST_PIXELS, area_weights
 from covercube.classify.models.base import Course, is_network, module
 from covercube.classify.parts import PARTS, TEST, TRAIN, VALIDATION
 from covercube.classify.samples import Cell, Sample, draw_sample, find_cells
@@ -26,6 +27,8 @@ from covercube.learn.accuracy import Accuracy, confusion
 from covercube.learn.files import ModelFile
 from covercube.runner import Runner
 from covercube.store import Published
+
+_MOST_MATCHED_CELLS = 64
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,31 @@ class _Fit:
     description: Mapping[str, Any]
 
     def __call__(self) -> ModelFile:
-        course = Course(*self.sample.read(self.classes), self.era, self.threads, self.folder / "checkpoint")
-        started, on_the_grid = time.monotonic(), (self.cells, self.classes) if self.kind == "unet" else ()
+        era, started = self.era, time.monotonic()
+        course = Course(*self.sample.read(self.classes), era, self.threads, self.folder / "checkpoint", era.match_areas)
+        on_the_grid = (self.cells, self.classes) if self.kind == "unet" else ()
         fitted = module(self.kind).fit(course, *on_the_grid)
         description = {**self.description, "model": self.kind, "design": fitted.design}
-        description["focal"] = () if on_the_grid else self.era.focal
+        description["focal"] = () if on_the_grid else era.focal
+        if era.match_areas:
+            plain = ModelFile.save(self.folder / "unweighted", fitted.weights, description)
+            description["class_weights"] = area_weights(*self._validation(plain, course)).tolist()
         training = {**fitted.training, "seconds": time.monotonic() - started}
         return ModelFile.save(self.folder, fitted.weights, description, training)
+
+    def _validation(self, model: ModelFile, course: Course) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The model's (class, pixel) probabilities on validation pixels, and their classes."""
+        if self.kind != "unet":
+            return module(self.kind).predict(model, course.validation.values), course.validation.classes
+        cells = [cell for cell in self.cells if cell.counts[VALIDATION].any()]
+        cells = cells[:: -(-len(cells) // _MOST_MATCHED_CELLS)]
+        every, chances, classes = -(-sum(cell.counts[VALIDATION].sum() for cell in cells) // MOST_PIXELS), [], []
+        for cell in cells:
+            truth, parts = cell.truth.read(cell.window)
+            for places, found in Classifier(model).chances(cell.stack, cell.window, parts == VALIDATION):
+                chances.append(found[:, ::every].copy())
+                classes.append(np.searchsorted(self.classes, truth.take(places[::every])))
+        return np.hstack(chances), np.hstack(classes)
 
 
 def fit_era(
@@ -60,7 +81,7 @@ def fit_era(
     """
     folder, truth = plan.folder(job.output), labels.token(sorted(labels.variables))
     features = [plan.stacks[period].token(cube) for period in labels.periods if period in plan.stacks]
-    inputs = fingerprint(definition, truth, features, scored.tolist())
+    inputs = fingerprint(definition, truth, features, scored.tolist(), plan.era.match_areas)
     if (saved := ModelFile.find(folder)) and saved.description.get("inputs") == inputs:
         return Classifier(saved)
     description = {

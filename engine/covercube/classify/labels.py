@@ -37,11 +37,17 @@ class _Raster:
 
 @dataclass(frozen=True)
 class _Layer:
+    """The first class that a pixel has in any of the cube's `steps`."""
+
     array: Array
-    step: int
+    steps: Sequence[int]
 
     def read(self, tile: Window) -> Image:
-        return self.array.read(self.step, tile)
+        image = self.array.read(self.steps[0], tile)
+        for step in () if self.array.variable.static else self.steps[1:]:
+            if (gaps := np.isnan(image)).any():
+                image[gaps] = self.array.read(step, tile)[gaps]
+        return image
 
 
 @dataclass(frozen=True)
@@ -127,13 +133,25 @@ def read_labels(plan: Plan, labels: Labels, cube: Published, runner: Runner) -> 
     return _from_image(plan, labels, cube, runner, key)
 
 
+def check_labels(plan: Plan, labels: Labels, cube: Published) -> None:
+    """Refuse what can be refused without reading a raster."""
+    key = f"{plan.key}.labels"
+    if not (labels.date or labels.origin):
+        plan.period(labels.period, key)
+    for place, source in {f"{key}.maps.{name}": one for name, one in labels.maps.items()}.items() or [(key, labels)]:
+        if source.path and holds_records(source.path):
+            read_records(source, cube.grid, place, warn=False)
+        else:
+            _image(source, cube, (), place)
+
+
 def _from_image(plan: Plan, labels: Labels, cube: Published, runner: Runner, key: str) -> Labelling:
     """A raster labels one period. So does a layer of the cube, or else all the periods that it has."""
     if labels.date:
         raise InputError(f"{key}.date: only a vector file or a table has dates. Give a raster's `period`.")
     variable = cube.variable(labels.origin, f"{key}.from") if labels.origin else None
     periods = plan.stacks if variable and not (labels.period or variable.static) else [plan.period(labels.period, key)]
-    readers = {period: _image(labels, cube, plan.stacks[period].steps[0], key) for period in periods}
+    readers = {period: _image(labels, cube, plan.stacks[period].steps, key) for period in periods}
     tasks = [partial(_values_in, reader, tile) for reader in readers.values() for tile in cube.tiles]
     if not (numbers := sorted(set().union(*runner.map(tasks, "labels")))):
         raise misses_the_grid(labels.path or f"'{labels.origin}'", key, cube.grid)
@@ -151,23 +169,9 @@ def _from_image(plan: Plan, labels: Labels, cube: Published, runner: Runner, key
 def _from_records(plan: Plan, labels: Labels, grid: Grid, key: str) -> Labelling:
     records = read_records(labels, grid, key)
     shapes, names = _shapes(records, remapped(records.values, labels.remap), grid)
-    periods = record_periods(plan, labels, records, key)
+    periods = records.periods(plan, labels, key)
     maps = {p: {"": shapes.only(np.array([other == p for other in periods]))} for p in plan.stacks if p in periods}
     return Labelling(key, maps, [(name, {"": [number]}) for number, name in enumerate(names)])
-
-
-def record_periods(plan: Plan, source: Any, records: Records, key: str) -> list[Period | None]:
-    """Each record's period of the map, or None if its date is in none."""
-    if not source.date:
-        return [plan.period(source.period, key)] * len(records.values)
-    days = records.dates(source.date, key)
-    periods = {day: plan.period_of(day) for day in set(days)}
-    if not any(periods.values()):
-        raise InputError(
-            f"{key}.date: the dates run from {min(days)} to {max(days)}, and the map from {min(plan.stacks)} "
-            f"to {max(plan.stacks)}. Change the recipe's `time`, or give one `period` for all."
-        )
-    return [periods[day] for day in days]
 
 
 def _combine(plan: Plan, labels: Labels, cube: Published, key: str) -> Labelling:
@@ -180,7 +184,7 @@ def _combine(plan: Plan, labels: Labels, cube: Published, key: str) -> Labelling
             words[name] = {spelling(cell): -1 for row in records.sheet.rows.values() for cell in row}
             words[name] |= {spelling(value): number for number, value in enumerate(values)}
         else:
-            readers[name] = _image(source, cube, plan.stacks[period].steps[0], f"{key}.maps.{name}")
+            readers[name] = _image(source, cube, plan.stacks[period].steps, f"{key}.maps.{name}")
             named = cube.variable(source.origin).classes if source.origin else {}
             words[name] = {spelling(word): code for code, word in named.items()}
 
@@ -198,12 +202,12 @@ def _combine(plan: Plan, labels: Labels, cube: Published, key: str) -> Labelling
     return Labelling(key, {period: readers}, rules)
 
 
-def _image(source: Map, cube: Published, step: int, key: str) -> _Raster | _Layer:
+def _image(source: Map, cube: Published, steps: Sequence[int], key: str) -> _Raster | _Layer:
     if source.attribute or source.where:
         raise InputError(f"{key}: a raster has no columns, so `attribute` and `where` do not apply.")
     if source.origin is None:
         return _Raster(str(source.path), cube.grid)
-    return _Layer(cube.array(cube.variable(source.origin, f"{key}.from").name), step)
+    return _Layer(cube.array(cube.variable(source.origin, f"{key}.from").name), steps)
 
 
 def _shapes(records: Records, values: Sequence[str], grid: Grid) -> tuple[_Shapes, list[str]]:

@@ -1,6 +1,5 @@
 """The classes of a map: their codes, names and colours."""
 
-import colorsys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -10,12 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covercube.classify.section import MOST_CLASSES, Class
+from covercube.core.colours import class_colour
 from covercube.core.errors import InputError, choices
 from covercube.core.sheets import plain
 from covercube.store import Variable
-
-# Paul Tol's muted scheme, which colour-blind readers can tell apart.
-_COLOURS = ("#117733", "#ddcc77", "#88ccee", "#cc6677", "#332288", "#999933", "#44aa99", "#882255", "#aa4499")
 
 
 def spelling(value: object) -> str:
@@ -74,7 +71,7 @@ class Legend:
         return np.where(np.take(self.codes, places) == codes, places, -1).astype(np.int16)
 
     def variable(self, name: str, given: Mapping[int, Class], **fields: Any) -> Variable:
-        colours = [given[c].colour if c in given and given[c].colour else _colour(i) for i, c in enumerate(self.codes)]
+        colours = [(code in given and given[code].colour) or class_colour(i) for i, code in enumerate(self.codes)]
         classes = dict(zip(self.codes, self.names, strict=True))
         return Variable.of_classes(name, classes, attrs={"class_colours": colours}, **fields)
 
@@ -86,9 +83,3 @@ def stored_codes(variable: Variable, indices: NDArray[Any]) -> NDArray[Any]:
 
 def _is_code(text: str) -> bool:
     return text.removeprefix("-").isdecimal() and abs(int(text)) < 2**24
-
-
-def _colour(index: int) -> str:
-    if index < len(_COLOURS):
-        return _COLOURS[index]
-    return "#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.55, 0.8)).hex()

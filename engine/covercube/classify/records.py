@@ -3,18 +3,19 @@
 import operator
 import re
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from covercube.classify.eras import Plan
 from covercube.classify.legend import spelling
-from covercube.classify.section import Map, Where
+from covercube.classify.section import Map, Observed, Where
 from covercube.core.errors import InputError, choices
 from covercube.core.grid import Grid
 from covercube.core.logs import log
+from covercube.core.periods import Period
 from covercube.core.points import is_table, read_points, sheet_of, swapped
 from covercube.core.projection import LONLAT, carry
 from covercube.core.sheets import Sheet
@@ -40,17 +41,33 @@ class Records:
     geometries: NDArray[Any]
     values: list[str]
 
-    def dates(self, column: str, key: str) -> list[date]:
-        spans = self.sheet.dates(column)
-        for row in (row for row in self.rows if spans[row] is None):
-            raise self.sheet.error(row, column, f"is empty. Fill it in, or give `{key}.period` for all the rows.")
-        return [span.start for row in self.rows if (span := spans[row])]
+    def periods(self, plan: Plan, source: Observed, key: str) -> list[Period | None]:
+        """Each record's period of the map, or None if its date is in none."""
+        if not source.date:
+            return [plan.period(source.period, key)] * len(self.rows)
+        spans = self.sheet.dates(source.date)
+        found = {span: plan.periods(span) for span in {spans[row] for row in self.rows} if span}
+        periods = []
+        for row in self.rows:
+            if (span := spans[row]) is None:
+                raise self.sheet.error(row, source.date, f"is empty. Fill it in, or give `{key}.period` for all rows.")
+            if len(found[span]) > 1:
+                remedy = "Give its month, or map whole years with `classify.step: year`."
+                raise self.sheet.error(row, source.date, f"holds {len(found[span])} of the map's periods. {remedy}")
+            periods.append(found[span][0] if found[span] else None)
+        if not any(periods):
+            first, last = (end(found, key=lambda span: span.start) for end in (min, max))
+            raise InputError(
+                f"{key}.date: the dates run from {first} to {last}, and the map from {min(plan.stacks)} "
+                f"to {max(plan.stacks)}. Change the recipe's `time`, or give one `period` for all."
+            )
+        return periods
 
     def matching(self, where: Where) -> NDArray[np.bool_]:
         return _matching(self.sheet, where)[self.rows]
 
 
-def read_records(source: Map, grid: Grid, key: str) -> Records:
+def read_records(source: Map, grid: Grid, key: str, *, warn: bool = True) -> Records:
     path, (sheet, geometries, crs) = str(source.path), _read_rows(source, key)
     attribute = source.attribute or sheet.find(*_CLASS)
     if attribute is None:
@@ -63,7 +80,7 @@ def read_records(source: Map, grid: Grid, key: str) -> Records:
         raise InputError(
             f"{key}: no row of {path} has a place and a '{attribute}'{', and fits `where`' * bool(source.where)}."
         )
-    if (lost := np.flatnonzero(wanted & ~kept)).size:
+    if warn and (lost := np.flatnonzero(wanted & ~kept)).size:
         log.warning("%s: left out %d rows that have no place, first row %d.", key, lost.size, list(sheet.rows)[lost[0]])
     placed, inside = _place(geometries[kept], crs, grid)
     if inside.sum() < _place(shapely.transform(geometries[kept], np.fliplr), crs, grid)[1].sum() / 2:

@@ -12,7 +12,7 @@ from covercube.core.settings import Href, Name, Settings, Several, When, Word
 from covercube.core.sheets import plain
 
 MOST_CLASSES = 254
-_ERA_KEYS = {"features", "labels", "trained", "plots", "focal", "samples", *Models.model_fields}
+_ERA_KEYS = {"features", "labels", "trained", "plots", "focal", "samples", "match_areas", *Models.model_fields}
 
 Where = dict[str, Several[str]]
 """For each column, the values to keep, or comparisons such as ">= 50" that must all hold."""
@@ -122,6 +122,7 @@ class Era(Models):
     labels: Labels | None = None
     trained: Href | None = None
     samples: int = Field(100_000, ge=100, le=10_000_000)
+    match_areas: bool = True
     plots: Plots | None = None
 
     @model_validator(mode="after")

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from covercube.classify.classifier import Classifier
 from covercube.classify.eras import Plan, plan_eras
 from covercube.classify.keeping import definition_of, identity, kept
-from covercube.classify.legend import Legend
+from covercube.classify.legend import Legend, spelling
 from covercube.classify.mapping import YEARLY_CHANGE, Models, map_classes, map_smoothly, probability
 from covercube.classify.report import files, outcome, write_report
 from covercube.classify.section import Classify
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.job import Job, Outcome
+from covercube.prospect import Prospect
 from covercube.store import Draft, Layout, Published
 
 if TYPE_CHECKING:
@@ -42,6 +43,22 @@ def run(job: Job, section: Classify) -> Outcome:
     if not section.smooth:
         (job.output / "probabilities.zarr").remove()
     return outcome(job, store, computed, _assess(job, cube, store, section, models, legend))
+
+
+def foresee(prospect: Prospect, section: Classify) -> None:
+    """Before the first map, the files of labels and plots are checked too."""
+    plans = plan_eras(prospect.cube, section)
+    if prospect.find("classes") and not prospect.overwrite:
+        return
+    from covercube.classify.labels import check_labels
+    from covercube.classify.records import read_records
+
+    definition_of(section, plans)
+    for plan in plans:
+        if plan.era.labels:
+            check_labels(plan, plan.era.labels, prospect.cube)
+        if plan.era.plots:
+            read_records(plan.era.plots, prospect.cube.grid, f"{plan.key}.plots", warn=False)
 
 
 def _learn(
@@ -68,14 +85,30 @@ def _read_labels(
     from covercube.classify.labels import read_labels
 
     labelled = [(plan, read_labels(plan, plan.era.labels, cube, job.runner)) for plan in plans if plan.era.labels]
-    known, found = {code: kind.name for code, kind in section.classes.items()}, set[str]()
-    for borrowed in (Classifier.borrow(plan).legend for plan in plans if plan.era.trained):
-        known = dict(zip(borrowed.codes, borrowed.names, strict=True)) | known
+    given, found = {code: kind.name for code, kind in section.classes.items()}, set[str]()
+    known = _borrowed_classes(plans, given)
     for _, labelling in () if section.classes else labelled:
         known, found = {**labelling.codes, **known}, found | labelling.classes(section.ignore)
     if not (legend := Legend.covering(found, known, section.ignore)):
         raise InputError("classify.ignore: it holds every class of the labels.")
     return legend, labelled
+
+
+def _borrowed_classes(plans: Sequence[Plan], given: dict[int, str]) -> dict[int, str]:
+    """A trained model keeps its codes. The recipe may rename one, but no two may mean different things by it."""
+    borrowed = dict[int, str]()
+    for plan in (plan for plan in plans if plan.era.trained):
+        own = Classifier.borrow(plan).legend
+        for code, name in zip(own.codes, own.names, strict=True):
+            others = [(c, n) for c, n in borrowed.items() if (c == code) != (spelling(n) == spelling(name))]
+            others += [(c, n) for c, n in given.items() if c != code and spelling(n) == spelling(name)]
+            if others:
+                raise InputError(
+                    f"{plan.key}.trained: the model has {code} for '{name}', and the map has {others[0][0]} for "
+                    f"'{others[0][1]}'. Give every model and recipe the same `classes`."
+                )
+            borrowed[code] = name
+    return borrowed | given
 
 
 def _draft(

@@ -84,7 +84,7 @@ def publish_labels(
             yield Piece(list(names), range(len(periods)), tile, inputs, task)
 
     draft.build(job.runner, partings, "split")
-    return job.publish(draft, {"block_pixels": splits["blocks"].side})
+    return job.publish(draft, {"block_pixels": splits["blocks"].squares[0].side})
 
 
 def _paint(painter: Painter, stack: Stack, variable: Variable, step: int, tile: Window) -> Slices:

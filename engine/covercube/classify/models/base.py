@@ -22,13 +22,17 @@ class Examples:
 
 @dataclass(frozen=True)
 class Course:
-    """`threads` is None for all of the machine's. A network keeps its unfinished training at `checkpoint`."""
+    """`threads` is None for all of the machine's. A network keeps its unfinished training at `checkpoint`.
+
+    With `match_areas` the model's probabilities will be weighted, which a search over settings must allow for.
+    """
 
     training: Examples
     validation: Examples
     settings: Models
     threads: int | None = None
     checkpoint: Location | None = None
+    match_areas: bool = False
 
     @property
     def outputs(self) -> int:

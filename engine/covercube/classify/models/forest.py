@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from covercube.classify.models.base import Course, Examples, Fitted
+from covercube.classify.matching import area_weights, weighted
+from covercube.classify.models.base import Course, Fitted
 from covercube.learn.files import ModelFile
 from covercube.learn.trees import Trees, load_trees
 
@@ -24,7 +25,7 @@ def fit(course: Course) -> Fitted:
         random_state=course.settings.seed,
     ).fit(course.training.values.T, course.training.classes)
     trees = [estimator.tree_ for estimator in forest.estimators_]
-    search = list(_search(trees, settings.trees, settings.depth, course.validation, course.outputs))
+    search = list(_search(trees, course))
     best = max(search, key=lambda trial: (trial["overall"], -trial["brier"]))
     forest.estimators_ = forest.estimators_[: best["trees"]]
     for tree in trees:
@@ -36,11 +37,10 @@ def predict(model: ModelFile, values: NDArray[np.float32]) -> NDArray[Any]:
     return load_trees(model).predict(values)
 
 
-def _search(
-    trees: Sequence[Any], sizes: Sequence[int], depths: Sequence[int], validation: Examples, outputs: int
-) -> Iterator[dict[str, Any]]:
-    values, truth = np.ascontiguousarray(validation.values.T), np.eye(outputs)[validation.classes]
-    votes = {depth: np.zeros(truth.shape) for depth in sorted(depths, reverse=True)}
+def _search(trees: Sequence[Any], course: Course) -> Iterator[dict[str, Any]]:
+    settings, classes = course.settings.forest, course.validation.classes
+    values, truth = np.ascontiguousarray(course.validation.values.T), np.eye(course.outputs)[:, classes]
+    votes = {depth: np.zeros(truth.T.shape) for depth in sorted(settings.depth, reverse=True)}
     for size, tree in enumerate(trees, 1):
         nodes, levels, parents = tree.apply(values), tree.compute_node_depths() - 1, np.zeros(tree.node_count, np.intp)
         splits = np.flatnonzero(tree.children_left >= 0)
@@ -49,6 +49,8 @@ def _search(
             while (deeper := levels[nodes] > depth).any():
                 nodes[deeper] = parents[nodes[deeper]]
             total += tree.value[nodes, 0]
-            if size in sizes:
-                overall, brier = np.mean(total.argmax(1) == validation.classes), ((total / size - truth) ** 2).sum(1)
-                yield {"trees": size, "depth": depth, "overall": float(overall), "brier": float(brier.mean())}
+            if size in settings.trees:
+                chances = total.T / size
+                chances = weighted(chances, area_weights(chances, classes)) if course.match_areas else chances
+                overall, brier = np.mean(chances.argmax(0) == classes), np.square(chances - truth).sum(0).mean()
+                yield {"trees": size, "depth": depth, "overall": float(overall), "brier": float(brier)}
