@@ -17,10 +17,11 @@ from sklearn.metrics import cohen_kappa_score
 import covercube
 from covercube import InputError
 from covercube.change.section import Change
-from covercube.change.stage import run
+from covercube.change.stage import foresee, run
 from covercube.core.grid import Grid
 from covercube.core.periods import Period
 from covercube.core.zones import Zones
+from covercube.prospect import Prospect
 from covercube.store import Variable
 from tests.rasters import flat, recipe, tif
 from tests.stores import albers, job_at, publish
@@ -64,6 +65,17 @@ def test_years_without_a_map_are_passed_over(tmp_path):
     assert found == [(2013, 2016, 1, 2), (2016, 2019, 2, 5), (2013, 2019, 1, 5)]
     assert covercube.open(tmp_path / "out", "tables/stability")["name"].tolist() == ["Steppe"]
     assert (outcome.store.dataset()["first_change"] == np.datetime64("2016-01-01")).all()
+
+
+def test_a_period_with_no_class_anywhere_is_passed_over_whatever_made_the_layer(job):
+    maps = patchy()
+    maps[1] = GAP
+    maps[2, :20] = GAP  # only the last row of tiles has this map
+    assert change(job, maps).summary.startswith("3 maps from 1985 to 2003")
+    assert table(job, "agreement")["end"].tolist() == ["1992-01-01", "2003-01-01", "2003-01-01"]
+    maps[2:] = GAP
+    with pytest.raises(InputError, match="has a class in 1 of its 4 periods"):
+        change(job, maps)
 
 
 def test_each_history_gives_its_changes_and_a_gap_is_never_one(job):
@@ -163,8 +175,9 @@ def test_only_new_maps_or_settings_cause_work(job, tmp_path):
 def test_bad_settings_are_named(job, settings, message):
     variables = [Variable.of_classes("types", CLASSES), Variable.of_classes("soil", CLASSES, static=True)]
     publish(job, {"types": patchy(), "cover": patchy(), "soil": patchy()[0]}, times=YEARS, variables=variables)
-    with pytest.raises(InputError, match=message):
-        run(job, Change(**settings))
+    for function, given in ((run, job), (foresee, Prospect(job.open("cube"), job.output))):
+        with pytest.raises(InputError, match=message):
+            function(given, Change(**settings))
 
 
 def test_plum_island(samples, tmp_path):

@@ -15,6 +15,7 @@ from covercube.core.periods import Period
 from covercube.core.sheets import plain
 from covercube.core.zones import outlines
 from covercube.job import Job, Outcome
+from covercube.prospect import Prospect
 from covercube.store import Array, Layout, Piece, Published
 
 _BY_PLACE = ("areas", "transitions", "net_change", "directions")
@@ -33,15 +34,23 @@ class Series:
         return tuple(self.store.periods[step] for step in self.steps)
 
 
+def foresee(prospect: Prospect, section: Change) -> None:
+    """Only for maps that the cube holds."""
+    if not (section.of == "classes" and prospect.find("classes")):
+        _ranks(_maps(prospect.cube, section.of), section)
+        _period(prospect.cube.periods, section)
+
+
 def run(job: Job, section: Change) -> Outcome:
     """Map how often, when and which way each pixel changed, and tabulate it for the area and each zone."""
-    series = _open_maps(job, section.of)
-    source, maps = series.store, series.maps
+    source = job.open("classes" if section.of == "classes" and job.find("classes") else "cube")
+    maps, metrics = _maps(source, section.of), job.read_metrics("change")
+    series = Series(source, maps, _steps(source, maps, metrics))
     ranks, by = _ranks(maps, section), _period(series.periods, section)
     zones = job.zones.read(source.grid.crs) if job.zones else None
     content = [section.definition(), source.token([maps.variable.name]), series.periods, maps.variable.classes]
     inputs = fingerprint(content, source.grid.to_json(), zones is not None and outlines(zones))
-    store, metrics, computed = job.find("change"), job.read_metrics("change"), 0
+    store, computed = job.find("change"), 0
     current = store and metrics and metrics["inputs"] == inputs and all(f.exists() for f in _files(job, metrics))
     if job.overwrite or metrics is None or not current:
         tables = _tabulate(job, series, section, ranks, by, zones)
@@ -56,9 +65,7 @@ def _files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
     return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
 
 
-def _open_maps(job: Job, name: str) -> Series:
-    """`classes` is the classify stage's map, unless only the cube has a layer of that name."""
-    source = job.open("classes" if name == "classes" and job.find("classes") else "cube")
+def _maps(source: Published, name: str) -> Array:
     if name == "classes" and name not in source.variables:
         raise InputError("change.of: there are no maps. Add a `classify` section, or name a class layer of the cube.")
     variable = source.variable(name, "change.of")
@@ -67,11 +74,27 @@ def _open_maps(job: Job, name: str) -> Series:
             f"change.of: '{name}' holds measurements, not classes. Give its band `classes: {{1: Forest, ...}}`, "
             "or `categorical: true`."
         )
-    scenes = source.notes.get("scenes", {}).get(name) or [1] * len(source.periods)
-    steps = tuple(step for step, count in enumerate(scenes) if count)
-    if variable.static or len(steps) < 2:
+    if variable.static or len(source.periods) < 2:
         raise InputError(f"change.of: '{name}' is one map, and change needs two or more. Add periods to `time`.")
-    return Series(source, source.array(name), steps)
+    return source.array(name)
+
+
+def _steps(source: Published, maps: Array, metrics: dict[str, Any] | None) -> tuple[int, ...]:
+    """Those in which any pixel has a class. Empty maps all have one token, so only one is read through."""
+    name = maps.variable.name
+    if metrics and metrics.get("maps", {}).get("token") == source.token([name]):
+        return tuple(metrics["maps"]["steps"])
+    tokens = source.tokens[name]
+    held = {
+        token: any((maps.read_stored(step, tile) != maps.variable.missing).any() for tile in source.tiles)
+        for token, step in {token: step for step, token in enumerate(tokens)}.items()
+    }
+    if len(steps := tuple(step for step, token in enumerate(tokens) if held[token])) < 2:
+        raise InputError(
+            f"change.of: '{name}' has a class in {len(steps)} of its {len(tokens)} periods, and change needs two "
+            "maps or more. Check `time` and `area`."
+        )
+    return steps
 
 
 def _ranks(maps: Array, section: Change) -> dict[int, int]:
@@ -153,6 +176,7 @@ def _report(job: Job, series: Series, of: str, tables: dict[str, Any], inputs: s
         "summary": f"{len(series.steps)} maps from {first} to {last}; "
         f"{categories['share'].iloc[1:].sum():.1%} of {categories['hectares'].sum():,.0f} ha changed",
         "of": of,
+        "maps": {"token": series.store.token([of]), "steps": series.steps},
         "simulated": series.store.layout.simulated,
         "net_change": overall.to_dict("records"),
         "change_categories": categories.to_dict("records"),
