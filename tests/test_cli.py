@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 from importlib import import_module
+from importlib.metadata import version
 
 import geopandas
 import pytest
@@ -11,6 +12,8 @@ import shapely
 
 import covercube
 from covercube import cli
+from covercube.job import Outcome
+from covercube.printing import show
 from covercube.recipe import load
 from tests.rasters import ORIGIN, UTM, flat, tif
 
@@ -188,8 +191,14 @@ def test_ctrl_c_says_how_to_resume_and_nothing_else(path, run, monkeypatch):
     assert errors.startswith("Stopped. The same command resumes")
 
 
-def test_tables_group_the_digits_of_counts_but_not_of_years():
-    assert [cli._cell(value) for value in (104948, 104819.3, 2019, 0.0)] == ["104,948", "104,819", "2019", "0"]
+def test_tables_group_the_digits_of_counts_but_not_of_years(capsys):
+    show(Outcome("x", "", 0, tables={"T": [{"year": 2019, "pixels": 1740, "hectares": 104819.3, "share": 0.0}]}))
+    assert capsys.readouterr().out.split()[-4:] == ["2019", "1,740", "104,819", "0"]
+
+
+def test_help_cuts_no_summary_short_and_the_version_is_the_packages(run):
+    assert "..." not in run("--help")[1].partition("Commands:")[2]
+    assert run("--version")[:2] == (0, f"covercube {version('covercube')}\n")
 
 
 def test_a_stage_without_a_section_says_so(path, run):
@@ -204,6 +213,24 @@ def test_a_run_ends_with_zones_and_the_reports_path(path, run):
     assert printed.splitlines()[-1].strip() == str(path.parent / "out/report/index.html")
     assert list(covercube.open(path, "zones")["mean"]) == [0.5, 0.5]
     assert "report/index.html" in (path.parent / "out/catalog.json").read_text()
+
+
+@pytest.mark.parametrize("command", ["plan", "run"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("zones={path: paddocks.gpkg, thresholds: {ndvi: 30}}", "30 is outside its range, -1 to 1"),
+        ("zones=far.gpkg", "None of the zones overlaps"),
+        ("report.main=ndvi_count", "is not a measurement"),
+    ],
+)
+def test_what_a_later_stage_would_refuse_is_refused_before_the_cube_is_built(path, run, command, change, message):
+    paddocks(path, ["a", "b"])
+    geopandas.GeoSeries([shapely.box(147, -30, 148, -29)], crs=4326).to_file(path.parent / "far.gpkg")
+    status, _, errors = run(command, path, "--set", change, "--set", "layers.ndvi.valid=[-1, 1]")
+    assert (status, message in errors) == (2, True)
+    assert not (path.parent / "out").exists()
+    assert run("cube", path, "--set", change)[0] == 0
 
 
 def test_bad_zones_are_refused_before_the_cube_is_built(path, run):
@@ -251,6 +278,7 @@ def test_init_keeps_comments_sets_the_area_and_never_overwrites(tmp_path, run):
     [
         RECIPE.replace("\n", "\r\n").encode("utf-8-sig"),
         RECIPE.encode("utf-16"),
+        RECIPE.replace("2020-03", "2020.03").encode(),
         RECIPE.replace("reduce: median", "Reduce: MEDIAN").replace("layers", "Layers").encode(),
         RECIPE.replace("2020-03", "'2020/3'").replace("0.0001", "1e-4").encode(),
     ],
@@ -265,6 +293,8 @@ def test_a_recipe_means_the_same_however_it_was_saved(path, saved):
     ("text", "message"),
     [
         (RECIPE + "layers: {}\n", "line 10: 'layers' is given twice"),
+        (RECIPE.replace("0.0001", "!!float small"), "does not fit its tag"),
+        (RECIPE + "#" * 1_000_000, "larger than 1,000,000 bytes"),
         (RECIPE.replace("  modis", "\tmodis"), "Remove the tabs"),
         (
             "a: &a [1,1,1,1]\n"
@@ -272,10 +302,21 @@ def test_a_recipe_means_the_same_however_it_was_saved(path, saved):
             "limit",
         ),
     ],
+    ids=["twice", "tag", "size", "tabs", "aliases"],
 )
 def test_a_broken_recipe_is_named(path, run, text, message):
     path.write_text(text)
     assert message in run("cube", path)[2]
+
+
+def test_october_written_with_a_point_is_not_january(path):
+    assert str(load(path, "time.end=2020.10").time.end) == "2020-10"
+
+
+def test_the_demo_does_not_run_a_recipe_of_the_users_own(path, run):
+    (path.parent / "data").rename(path.parent / "scenes")
+    assert "is not the demo's recipe" in run("demo", path.parent)[2]
+    assert not (path.parent / "data").exists()
 
 
 def test_help_imports_no_heavy_library():

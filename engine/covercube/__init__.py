@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from covercube.api import STAGES as _STAGES
+from covercube.stages import STAGES as _STAGES
 
 # Python binds a subpackage's name here when it is first imported. Doing that now leaves each name
 # free for the stage's function.

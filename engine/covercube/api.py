@@ -1,15 +1,14 @@
-"""What `import covercube` offers. Only this module knows the order of the stages.
+"""What `import covercube` offers. The first line of each docstring is the command's summary.
 
 Heavy libraries are imported by the functions that need them, so that importing the package is instant.
 """
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from covercube.core.errors import InputError
+from covercube import stages
 
 if TYPE_CHECKING:
     import pandas
@@ -18,15 +17,11 @@ if TYPE_CHECKING:
     from covercube.access.tasks import Readers
     from covercube.core.location import Location
     from covercube.job import Outcome
-    from covercube.recipe import Recipe
     from covercube.starters import AreaLike
 
 PathLike: TypeAlias = str | os.PathLike[str]
 RecipeLike: TypeAlias = PathLike | Mapping[str, Any]
 Changes: TypeAlias = Iterable[str] | Mapping[str, Any]
-
-STAGES = ("cube", "forecast", "benchmark", "classify", "change", "zones", "report")
-_SUMMARIES = ("zones", "report")  # they read every stage before them
 
 
 class Options(TypedDict, total=False):
@@ -55,54 +50,53 @@ def cube(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
 
 
 def train(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Fit the forecast model again, on the cube as it now stands."""
+    """Fit the forecast model again, on the cube as it now is."""
     return _run(recipe, "train", options)["train"]
 
 
 def forecast(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Forecast from the newest period, and score the model against the baselines."""
+    """Forecast from the newest period, scored against baselines."""
     return _run(recipe, "forecast", options)["forecast"]
 
 
 def benchmark(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Rank each year's change in cover against what the weather and the land predict."""
+    """Rank each year's change in cover, given weather and land."""
     return _run(recipe, "benchmark", options)["benchmark"]
 
 
 def classify(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Map vegetation classes in every period, and assess their accuracy."""
+    """Map vegetation classes in every period, and score the maps."""
     return _run(recipe, "classify", options)["classify"]
 
 
 def change(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Count areas, transitions and changes in a series of class maps."""
+    """Count areas, transitions and changes in class maps."""
     return _run(recipe, "change", options)["change"]
 
 
 def zones(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Tabulate every zone's history and outlook, and rank the zones by the land at risk."""
+    """Tabulate each zone's history and outlook, and rank by risk."""
     return _run(recipe, "zones", options)["zones"]
 
 
 def report(recipe: RecipeLike, **options: Unpack[Options]) -> "Outcome":
-    """Write report/index.html, and one dated file for each group of zones."""
+    """Write the report, and a dated file for each property."""
     return _run(recipe, "report", options)["report"]
 
 
 def run(recipe: RecipeLike, **options: Unpack[Options]) -> "dict[str, Outcome]":
-    """Run every stage that the recipe has a section for, and then write the report."""
+    """Run every stage of the recipe, and write the report."""
     return _run(recipe, None, options)
 
 
 def plan(recipe: RecipeLike, *, set: Changes = (), overwrite: bool = False) -> "Outcome":
-    """Say what the cube stage would find and do. It reads no pixels and writes nothing."""
-    from covercube.core.location import Location
-    from covercube.cube.survey import survey
+    """Say what a run would do, or why it would be refused.
+
+    It reads no pixels and writes nothing.
+    """
     from covercube.recipe import load
 
-    loaded = load(recipe, set)
-    loaded.check_names(STAGES)
-    return survey(loaded, Location(loaded.output), overwrite)
+    return stages.plan(load(recipe, set), overwrite)
 
 
 def scenes(recipe: RecipeLike, layer: str | None = None, *, set: Changes = ()) -> "xarray.DataArray":
@@ -116,7 +110,7 @@ def scenes(recipe: RecipeLike, layer: str | None = None, *, set: Changes = ()) -
 
 
 def info(place: RecipeLike) -> "list[Outcome]":
-    """Describe the stores of a recipe or an output folder, or one store."""
+    """Describe the stores of a recipe or an output."""
     from covercube.access.info import describe
 
     return describe(_output(place))
@@ -173,7 +167,7 @@ def export(
     scheduler: str | None = None,
     workers: int | None = None,
 ) -> list[str]:
-    """Copy a store to a folder of Cloud-Optimized GeoTIFFs, to one .tif, or to one NetCDF file (.nc)."""
+    """Copy a store to Cloud-Optimized GeoTIFFs or NetCDF."""
     from covercube.access.export import Export, write_files
     from covercube.access.stores import located
 
@@ -196,7 +190,7 @@ def init(
     start: str | None = None,
     end: str | None = None,
 ) -> Path:
-    """Write a commented recipe from a built-in pipeline, for your own area and dates."""
+    """Write a commented recipe for your own area and dates."""
     from covercube.starters import write_recipe
 
     return write_recipe(Path(path), pipeline, area, start, end)
@@ -205,7 +199,7 @@ def init(
 def demo(
     folder: PathLike = "covercube-demo", *, only_data: bool = False, **options: Unpack[Options]
 ) -> "dict[str, Outcome]":
-    """Simulate a grazing landscape in a folder, and run every stage on it."""
+    """Simulate a grazing landscape, and run every stage on it."""
     from covercube.starters import write_demo
 
     recipe = write_demo(Path(folder))
@@ -231,46 +225,7 @@ def _readers(place: RecipeLike, store: str | None, scheduler: str | None, worker
 
 
 def _run(source: RecipeLike, command: str | None, options: Options) -> "dict[str, Outcome]":
-    from covercube.access.stac import update_catalog
-    from covercube.core.location import Location
-    from covercube.job import Job
     from covercube.recipe import load
-    from covercube.running import running
 
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
-    recipe = load(source, options.get("set", ()))
-    steps, output, outcomes = _steps(recipe, command), Location(recipe.output), {}
-    recipe.check_names(map(_stage, steps))
-    if recipe.zones and {"benchmark", "change", "zones"} & {*steps}:
-        recipe.zones.polygons  # noqa: B018  (a bad file is refused before the hours that the cube may take)
-    with running(output, command or "run", options.get("scheduler"), options.get("workers")) as (lease, runner):
-        for step in steps:
-            overwrite = options.get("overwrite", False) and command in (None, step)
-            job = Job(output, runner, lease, recipe.record, recipe.zones, overwrite)
-            stage = _stage(step)
-            function = getattr(import_module(f"covercube.{stage}.stage"), "run" if step == stage else step)
-            outcomes[step] = function(job, recipe if stage == "cube" else getattr(recipe, stage))
-            if outcomes[step].computed or step == steps[-1]:
-                lease.check()
-                update_catalog(output)
-            if "on_finish" in options:
-                options["on_finish"](outcomes[step])
-    return outcomes
-
-
-def _stage(command: str) -> str:
-    return "forecast" if command == "train" else command
-
-
-def _steps(recipe: "Recipe", command: str | None) -> list[str]:
-    """The command, after the stages that it reads from."""
-    present = [stage for stage in STAGES if stage == "cube" or getattr(recipe, stage) is not None]
-    if command is None:
-        return present
-    if _stage(command) not in present:
-        raise InputError(f"The recipe has no `{_stage(command)}` section. Add one; docs/recipe.md lists its keys.")
-    if command in _SUMMARIES:
-        return present[: present.index(command) + 1]
-    needs_map = command == "change" and recipe.change and recipe.change.of == "classes" and recipe.classify
-    return list(dict.fromkeys(["cube", *(["classify"] if needs_map else []), command]))
+    given: dict[str, Any] = dict(options)
+    return stages.run(load(source, given.pop("set", ())), command, **given)

@@ -1,19 +1,16 @@
 """The `covercube` command: parses, calls the API, prints."""
 
-import re
 import signal
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from covercube import api
+from covercube import api, stages
 from covercube.core.errors import CovercubeError, redact
 from covercube.core.logs import log, to_stderr
-
-if TYPE_CHECKING:
-    from covercube.job import Outcome
+from covercube.printing import show
 
 app = typer.Typer(
     help="Zarr cubes, forecasts and benchmarks of ground cover from satellite and climate archives.",
@@ -39,6 +36,21 @@ Area = Annotated[str | None, typer.Option(metavar="FILE|W,S,E,N", help="A vector
 Replace = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"covercube {version('covercube')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 def _add_stage(function: Callable[..., object]) -> None:
     @app.command(function.__name__, help=function.__doc__)
     def command(
@@ -50,29 +62,29 @@ def _add_stage(function: Callable[..., object]) -> None:
     ) -> None:
         try:
             function(
-                recipe, set=changes or (), scheduler=scheduler, workers=workers, overwrite=overwrite, on_finish=_show
+                recipe, set=changes or (), scheduler=scheduler, workers=workers, overwrite=overwrite, on_finish=show
             )
         except KeyboardInterrupt:
             log.info("Stopped. The same command resumes from the tiles that were finished.")
             raise
 
 
-for _command in ("cube", "train", *api.STAGES[1:], "run"):
+for _command in ("cube", "train", *stages.STAGES[1:], "run"):
     _add_stage(getattr(api, _command))
 
 
 @app.command(help=api.plan.__doc__)
 def plan(recipe: RecipePath, changes: Set = None, overwrite: Overwrite = False) -> None:
-    _show(api.plan(recipe, set=changes or (), overwrite=overwrite))
+    show(api.plan(recipe, set=changes or (), overwrite=overwrite))
 
 
 @app.command(help=api.info.__doc__)
 def info(place: Place) -> None:
     for outcome in api.info(place):
-        _show(outcome)
+        show(outcome)
 
 
-@app.command(help="The history of a point, or of the points or polygons in a file, as CSV or Parquet.")
+@app.command(help="Tabulate the history of points or polygons.")
 def query(
     place: Place,
     at: Annotated[str, typer.Option(metavar="LON,LAT|FILE", help="A point, a table of points, or a vector file.")],
@@ -151,42 +163,7 @@ def demo(
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    api.demo(folder, only_data=only_data, workers=workers, overwrite=overwrite, on_finish=_show)
-
-
-def _show(outcome: "Outcome") -> None:
-    simulated = " (simulated data)" if outcome.store and outcome.store.layout.simulated else ""
-    typer.echo(f"{outcome.stage}{simulated}: {outcome.summary}")
-    for title, rows in outcome.tables.items():
-        _show_table(title, rows)
-    for location in (*([outcome.store.location] if outcome.store else []), *outcome.files):
-        typer.echo(f"  {redact(str(location))}")
-
-
-def _show_table(title: str, rows: list[dict[str, Any]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, min_width=len(title))
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    for column in columns:
-        numeric = any(isinstance(row.get(column), int | float) for row in rows)
-        table.add_column(str(column), justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(_cell(row.get(column)) for column in columns))
-    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)
-    with console.capture() as drawn:
-        console.print(table)
-    typer.echo("\n" + re.sub(r" +\n", "\n", drawn.get()))
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "" if value != value else f"{value:,.0f}" if abs(value) >= 1000 or not value else f"{value:#.4g}"
-    if isinstance(value, int) and value >= 10_000:  # a year keeps its four digits together
-        return f"{value:,}"
-    return "" if value is None else str(value)
+    api.demo(folder, only_data=only_data, workers=workers, overwrite=overwrite, on_finish=show)
 
 
 def main() -> None:

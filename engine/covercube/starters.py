@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from covercube.access.request import typed_numbers
 from covercube.core.documents import parse_yaml
 from covercube.core.errors import InputError
 from covercube.cube.ground import search_bounds
@@ -34,11 +35,17 @@ def write_recipe(path: Path, pipeline: str, area: AreaLike | None, start: str | 
 
 
 def write_demo(folder: Path) -> Path:
-    """Simulate a landscape, and write the recipe that reads it. A recipe that is already there is kept."""
+    """Simulate a landscape, and write the recipe that reads it. The demo's recipe is kept if it was edited."""
     from covercube.simulate import write
 
-    write(folder / "data")
     recipe = folder / "recipe.yaml"
+    if (
+        recipe.exists()
+        and not (folder / "data/simulation.json").exists()
+        and b"data/catalog.json" not in recipe.read_bytes()
+    ):
+        raise InputError(f"{recipe} is not the demo's recipe. Choose another folder.")
+    write(folder / "data")
     return recipe if recipe.exists() else write_recipe(recipe, "demo", None, None, None)
 
 
@@ -50,11 +57,11 @@ def _pipeline(name: str) -> str:
 
 
 def _area(area: AreaLike, recipe: Path) -> str | list[float]:
+    if bounds := typed_numbers(area):
+        return bounds
     if isinstance(area, tuple | list):
-        return list(area)
+        raise InputError(f"area: {area} is not west, south, east, north.")
     text = os.fspath(area)
-    if re.fullmatch(r"[-+\d.,\s\[\]]+", text):
-        return [float(number) for number in re.findall(r"[-+]?(?:\d+\.?\d*|\.\d+)", text)]
     return text if "://" in text or os.path.isabs(text) else os.path.relpath(text, recipe.parent)
 
 

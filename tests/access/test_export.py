@@ -65,6 +65,16 @@ def test_overviews_average_values_and_never_invent_a_class(tmp_path, runner, mon
             assert (image.colorinterp[0].name == "palette") == (expected == 300)
 
 
+def test_unnamed_codes_have_one_colour_table_in_all_the_images(tmp_path, runner):
+    maps = np.float32([[[21, 42]], [[42, 95]]])
+    with job_at(tmp_path / "out", runner) as job:
+        publish(job, {"use": maps}, variables=[Variable.of_classes("use", {}, attrs={"layer": "use"})])
+    for file, expected in zip(covercube.export(tmp_path / "out", tmp_path), maps, strict=True):
+        with rasterio.open(file) as image:
+            np.testing.assert_equal(image.read(1), expected)
+            assert [bytes(image.colormap(1)[code][:3]).hex() for code in (21, 42, 95)] == ["117733", "ddcc77", "88ccee"]
+
+
 def test_a_netcdf_holds_what_the_store_does(output, tmp_path):
     for store in ("cube", "forecast", "change"):
         (file,) = covercube.export(output.path, tmp_path / f"{store}.nc", store=store)

@@ -71,6 +71,11 @@ def shapefile(folder, **options):
     return sorted(folder.iterdir())
 
 
+def moved(files, folder):
+    folder.mkdir()
+    return next(path for path in [file.rename(folder / file.name) for file in files] if path.suffix == ".shp")
+
+
 def in_a_bucket(folder):
     for file in shapefile(folder):
         fsspec.filesystem("memory").pipe(f"/{folder.name}/{file.name}", file.read_bytes())
@@ -84,6 +89,7 @@ WAYS = {
     "projected GeoJSON": lambda folder: saved(folder, "a.json", 3857, driver="GeoJSON"),
     "zipped folder": lambda folder: zipped(folder / "a.ZIP", shapefile(folder), "My farm/"),
     "Windows shapefile": lambda folder: zipped(folder / "a.zip", shapefile(folder, encoding="cp1252")),
+    "shapefile in an odd folder": lambda folder: moved(shapefile(folder), folder / "Wow! Lot #3; é"),
     "remote shapefile": in_a_bucket,
     "KML": lambda folder: google_earth(folder / "a.kml"),
     "KMZ": lambda folder: zipped(folder / "a.kmz", [google_earth(folder / "doc.kml")]),
@@ -136,6 +142,13 @@ def test_a_repeated_or_blank_id_is_named(tmp_path, names, message):
     paddocks(Name=names).to_file(tmp_path / "a.gpkg")
     with pytest.raises(InputError, match=message):
         Zones(path=tmp_path / "a.gpkg", id="name").read(CRS)
+
+
+def test_geojson_that_is_not_utf8_is_named(tmp_path):
+    path = saved(tmp_path, "a.geojson", 4326)
+    path.write_text(path.read_text("utf-8"), "cp1252")
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        Zones(path=path).read(CRS)
 
 
 def test_one_of_several_layers_must_be_chosen(tmp_path):

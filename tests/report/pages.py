@@ -6,11 +6,14 @@ import html
 import io
 import json
 import re
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import to_rgb
 from PIL import Image
+from skimage.color import rgb2lab
 
 from covercube.core.zones import Zones
 from covercube.report import stage
@@ -19,15 +22,20 @@ from covercube.zones import stage as zones_stage
 from tests.stores import job_at
 
 
-def report(output, runner, zones=None, **section):
+def report(output, runner, zones=None, measured=(), **section):
     """`zones` is a GeoDataFrame, whose column `owner` makes groups."""
     if zones is not None:
         zones.to_file(path := Path(output).with_suffix(".gpkg"))
-        zones = Zones(path=path, group="owner" if "owner" in zones else None)
+        zones = Zones(path=path, group="owner" if "owner" in zones else None, layers=measured)
     with job_at(output, runner, zones=zones) as job:
         if zones:
             zones_stage.run(job, zones)
         return stage.run(job, Report(**section))
+
+
+def closest(colours, blindness):
+    seen = np.clip(np.array([to_rgb(colour) for colour in colours]) ** 2.2 @ np.transpose(blindness), 0, 1)
+    return min(np.linalg.norm(one - other) for one, other in combinations(rgb2lab(seen ** (1 / 2.2)), 2))
 
 
 def unpacked(text):

@@ -1,10 +1,7 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 import shapely
 from matplotlib.colors import to_rgb
-from skimage.color import rgb2lab
 
 from covercube.core.grid import Window
 from covercube.report.atlas import Sheet
@@ -14,6 +11,7 @@ from covercube.report.section import Report
 from covercube.report.subject import Subject
 from covercube.report.views import Site, sample
 from tests.outputs import write_output
+from tests.report.pages import closest
 from tests.stores import albers, job_at, publish
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -24,16 +22,11 @@ BLINDNESS = {
 }
 
 
-def closest(colours, blindness):
-    seen = np.clip(np.array([to_rgb(colour) for colour in colours]) ** 2.2 @ np.transpose(blindness), 0, 1)
-    return min(np.linalg.norm(one - other) for one, other in combinations(rgb2lab(seen ** (1 / 2.2)), 2))
-
-
 def test_the_steps_of_the_main_scales_differ_to_colour_blind_eyes(tmp_path, runner):
     write_output(tmp_path, runner)
     with job_at(tmp_path, runner) as job:
         stores = {name: job.open(name) for name in ("cube", "forecast")}
-    layers = layers_of(Subject.of(stores, Report(), None, None))
+    layers = layers_of(Subject.of(stores, Report(), None, {}))
     for scale in (layers["main"].scale, layers["chance0"].scale, Scale.worded((1, 2, 3, 4), "abcde", "RdYlBu")):
         assert min(closest(scale.colours, blindness) for blindness in BLINDNESS.values()) > 8
 

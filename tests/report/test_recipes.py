@@ -18,7 +18,7 @@ from covercube.core.grid import Grid
 from covercube.store import Variable
 from tests.forecast.planted import forecast, pasture
 from tests.outputs import PERCENT, fences, publish_forecast
-from tests.report.pages import Page, report
+from tests.report.pages import Page, closest, report
 from tests.stores import albers, job_at, periods, publish
 
 COVER = Variable("cover", attrs=PERCENT)
@@ -76,6 +76,7 @@ def test_class_maps_without_a_forecast_lead_with_the_classes(tmp_path, runner, z
     assert page.view("summary").text.startswith(lead)
     assert page.chart("Classes through time")["&lt;b>Cleared"] == pytest.approx([10, 30])
     assert "<b>Cleared 4 7 0 +7" in page.view("change").text
+    assert "Direction of change" not in page.text  # the classes have no order
 
 
 def test_classes_without_names_are_measured_too(tmp_path, runner):
@@ -148,3 +149,56 @@ def test_a_layer_that_cannot_serve_is_refused(tmp_path, runner, section, message
     with pytest.raises(InputError, match=message):
         report(tmp_path, runner, **section)
     assert not (tmp_path / "report").exists()
+
+
+@pytest.mark.parametrize("zoned", [False, True])
+@pytest.mark.parametrize("times", [(), periods(1, date(2018, 1, 1), 12)], ids=["undated", "dated"])
+def test_maps_that_do_not_vary_in_time_are_reported_as_they_are(tmp_path, runner, zoned, times):
+    ndvi, use = np.full((20, 20), 0.6, np.float32), np.ones((20, 20), np.uint8)
+    ndvi[:5], use[:5] = 0.2, 2
+    variable = Variable.of_classes("use", {1: "Forest", 2: "Pasture"}, static=True)
+    with job_at(output := tmp_path / "out", runner) as job:
+        publish(job, {"ndvi": ndvi, "use": use}, times=times, variables=[variable])
+    zones = fences({"All": shapely.box(0, 0, 20, 20)}, albers((20, 20)), owner=["Ann"]) if zoned else None
+    report(output, runner, zones)
+    page, when = index(output), " in 2018" * len(times)
+    assert page.view("summary").text.startswith(f"The largest class{when} was Forest, with 27 ha (75% of the")
+    assert f"NDVI{', 2018' * len(times)} 0.50" in page.text
+    assert not re.search(r"\b(2000|nan)\b", page.text, re.I)
+    if zoned:
+        assert [file.name for file in output.glob("report/properties/*/*")] == [f"ann{'-2018-12-31' * len(times)}.html"]
+
+
+def test_unnamed_codes_get_distinct_colours_that_agree_across_the_page(tmp_path, runner):
+    codes = [11, 21, 22, 23, 31, 41, 42, 43, 52, 71, 81, 82, 90, 95]
+    maps = np.tile(np.float32(codes), (2, 4, 1))
+    with job_at(output := tmp_path / "out", runner) as job:
+        publish(job, {"use": maps}, variables=[Variable.of_classes("use", {}, attrs={"layer": "use"})])
+    report(output, runner, fences({"East": shapely.box(10, 0, 14, 4)}, albers((4, 14))))
+    source = index(output).source
+    keys = set(re.findall(r'--c:(#\w+)" title="(\d+)"', source))
+    assert sorted(int(code) for _, code in keys) == codes
+    assert {*re.findall(r'--c:(#\w+)"></i>(\d+)', source)} == {key for key in keys if int(key[1]) > 80}
+    assert closest([colour for colour, _ in keys], np.eye(3)) > 15
+
+
+def test_the_report_is_about_a_layer_that_the_zones_measured(tmp_path, runner):
+    with job_at(output := tmp_path / "out", runner) as job:
+        publish(job, {"ndvi": np.full((2, 4, 4), 0.5, np.float32), "height": np.full((2, 4, 4), 12, np.float32)})
+    zones = fences({"All": shapely.box(0, 0, 4, 4)}, albers((4, 4)))
+    report(output, runner, zones, measured=["height"])
+    assert index(output).view("summary").text.startswith("Height averaged 12 in")
+    with pytest.raises(InputError, match=r"leave out 'ndvi'\. Add it to `zones\.layers`"):
+        report(output, runner, zones, measured=["height"], main="ndvi")
+
+
+def test_an_earlier_issue_is_not_said_to_have_put_no_land_under_a_threshold_that_it_lacked(tmp_path, runner):
+    cover = np.full((3, 4, 4), 40, np.float32)
+    median = np.full((2, 1, 4, 4), 45, np.float32)
+    chance = np.stack([median[0] * np.nan, median[0] / 50])
+    with job_at(tmp_path, runner) as job:
+        cube = publish(job, {"cover": cover}, variables=[COVER])
+        publish_forecast(job, "forecast", cube.grid, cube.periods[1:], median, chance)
+    report(tmp_path, runner)
+    assert "at 45%. It was 40%." in index(tmp_path).text
+    assert "was put at" not in index(tmp_path).text

@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pyproj
@@ -13,7 +15,7 @@ from exactextract.raster import NumPyRasterSource
 
 import covercube
 from covercube import InputError
-from covercube.access import coverage, stores
+from covercube.access import coverage, pixels, stores
 from covercube.core.grid import Grid
 from covercube.core.zones import Zones
 from covercube.store import Variable
@@ -144,13 +146,33 @@ def test_a_bad_setting_is_named_and_the_tables_stay(job, settings, message):
 
 @pytest.mark.parametrize(
     ("module", "limits", "message"),
-    [(stores, {"MOST_ROWS": 27}, "28 rows"), (coverage, {"LARGEST": 900, "_BLOCK": 30}, "'across tiles' covers more")],
+    [(stores, {"MOST_ROWS": 27}, "28 rows"), (pixels, {"LARGEST": 900}, "'across tiles' covers more")],
 )
 def test_zones_past_a_limit_are_refused(job, monkeypatch, module, limits, message):
     for name, value in limits.items():
         monkeypatch.setattr(module, name, value)
     with pytest.raises(InputError, match=message):
         zones(job)
+
+
+@pytest.mark.parametrize(("units", "scale", "refused"), [("", 0.01, True), ("%", 1, True), ("", 1, False)])
+def test_a_threshold_in_the_wrong_units_is_refused_without_a_valid_range(tmp_path, runner, units, scale, refused):
+    fences(SHAPES, GRID).to_file(tmp_path / "paddocks.gpkg")
+    with job_at(tmp_path / "out", runner) as job:
+        publish(job, {"v": COVER * scale}, grid=GRID, variables=[Variable("v", attrs={"units": units})])
+        with pytest.raises(InputError, match="300 is outside its range") if refused else nullcontext():
+            zones(job, thresholds={"v": 300})
+    assert (tmp_path / "out/tables/zones.csv").exists() != refused
+
+
+def test_western_zones_are_found_on_a_grid_that_counts_to_360(tmp_path, runner):
+    grid = Grid("EPSG:4326", Affine(10, 0, 0, 0, -10, 10), (1, 36))
+    boxes = [shapely.box(west, 2, west + 4, 4) for west in (-58, -2, 143)]
+    geopandas.GeoSeries(boxes, crs=4326).to_file(tmp_path / "paddocks.gpkg")
+    with job_at(tmp_path / "out", runner) as job:
+        publish(job, {"column": np.arange(36, dtype=np.float32).reshape(1, 1, 36)}, grid=grid)
+        assert zones(job)[1]["mean"].tolist() == pytest.approx([30, 17.5, 14])
+    assert covercube.query(tmp_path / "out", boxes[0])["mean"].tolist() == [30]
 
 
 def test_an_up_to_date_stage_loads_no_kernel(job, tmp_path):

@@ -9,8 +9,8 @@ import rasterio
 import rasterio.shutil
 from numpy.typing import NDArray
 
+from covercube.access.legends import Legend
 from covercube.access.saving import drafted
-from covercube.access.stores import class_colours, has_classes
 from covercube.core.grid import Window
 from covercube.core.location import Location
 from covercube.store import Array
@@ -28,6 +28,7 @@ class WriteCog:
     lead: int
     window: Window
     tags: Mapping[str, str]
+    legend: Legend
     file: Location
 
     def __call__(self) -> None:
@@ -55,10 +56,9 @@ class WriteCog:
             image.update_tags(**self.tags)
             image.update_tags(1, **{f"CLASS_{code}": name for code, name in variable.classes.items()})
             image.descriptions, image.units = [variable.name], [variable.attrs.get("units", "")]
-            if has_classes(variable) and dtype in ("uint8", "uint16"):
-                codes = list(variable.classes or range(255))
-                colours = ((*bytes.fromhex(colour[1:]), 255) for colour in class_colours(variable, codes))
-                image.write_colormap(1, dict(zip(codes, colours, strict=True)))
+            if self.legend and dtype in ("uint8", "uint16"):
+                colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, (_, colour) in self.legend.items()}
+                image.write_colormap(1, colours)
             for piece in self.window.split(_PIECE):
                 _, rows, cols = piece.inside(self.window)
                 image.write(self._read(piece), 1, ((rows.start, rows.stop), (cols.start, cols.stop)))
@@ -69,7 +69,7 @@ class WriteCog:
         variable = self.array.variable
         if variable.scale is not None or np.dtype(variable.dtype).kind == "f":
             return "float32", np.nan
-        if variable.dtype == "int32" and variable.classes and all(0 <= code < 65535 for code in variable.classes):
+        if variable.dtype == "int32" and self.legend and all(0 <= code < 65535 for code in self.legend):
             return "uint16", 65535
         return "int16" if variable.dtype == "int8" else variable.dtype, variable.missing
 

@@ -9,14 +9,11 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from covercube.access.pixels import in_pixels, on_grid, window_round
 from covercube.core.areas import pixel_hectares
-from covercube.core.errors import InputError
 from covercube.core.grid import Grid, Window
-from covercube.core.projection import apply, project
+from covercube.core.projection import project
 from covercube.core.weights import Geometries, zone_weights, zones_by_tile
-
-LARGEST = 200_000_000
-"""Pixels in one zone. Its percentiles need a whole period of it in memory."""
 
 _BLOCK = 4096
 _EQUAL_AREA = "EPSG:6933"
@@ -54,7 +51,7 @@ class FindPatch:
     grid: Grid
 
     def __call__(self) -> Patch:
-        reach = window_of(self.geometries, self.grid) & self.grid.window
+        reach = window_round(in_pixels(self.geometries, self.grid)) & self.grid.window
         chunks = [cell & reach for cell in reach.cells(*self.grid.chunks)]
         windows, parts = list[Window](), [(np.empty(0, np.int64),) * 3 + (np.empty(0),)]
         for window, touching in zones_by_tile(self.geometries, self.grid, chunks):
@@ -69,20 +66,11 @@ class FindPatch:
 
 def plan_patches(zones: Any, grid: Grid) -> list[FindPatch]:
     """One task for the zones whose middles share a block of the grid. A zone larger than a block is alone."""
-    geometries, blocks = zones.geometry.to_numpy(), defaultdict(list)
-    touching = shapely.intersects(geometries, grid.geobox.extent.geom) & (shapely.area(geometries) > 0)
-    for place, (col, row, right, bottom) in zip(
-        np.flatnonzero(touching), pixel_bounds(geometries[touching], grid), strict=True
-    ):
+    geometries, places, blocks = zones.geometry.to_numpy(), on_grid(zones, grid), defaultdict(list)
+    bounds = shapely.bounds(in_pixels(geometries[places], grid))
+    for place, (col, row, right, bottom) in zip(places, bounds, strict=True):
         large = max(right - col, bottom - row) > _BLOCK
         blocks[place if large else ((row + bottom) // (2 * _BLOCK), (col + right) // (2 * _BLOCK))].append(place)
-        if large and (geometries[place] & grid.geobox.extent.geom).area > LARGEST * abs(grid.transform.determinant):
-            raise InputError(
-                f"Zone '{zones['zone'].iloc[place]}' covers more than {LARGEST:,} pixels, the limit for one zone. "
-                "Divide it, or use a coarser grid."
-            )
-    if not blocks:
-        raise InputError("None of the zones overlaps the data. Check their CRS, and the recipe's `area`.")
     return [FindPatch(np.array(places), geometries[places], grid) for places in blocks.values()]
 
 
@@ -95,23 +83,6 @@ def zone_hectares(zones: Any, grid: Grid, patches: Sequence[Patch]) -> NDArray[n
         if not (beyond := geometries[place] - extent).is_empty:
             hectares[place] += project(beyond, grid.crs, _EQUAL_AREA).area / 10_000
     return hectares
-
-
-def in_pixels(geometries: Geometries, grid: Grid) -> Geometries:
-    """With columns and rows for coordinates."""
-    return np.asarray(shapely.transform(geometries, lambda x, y: apply(~grid.transform, x, y), interleaved=False))
-
-
-def pixel_bounds(geometries: Geometries, grid: Grid) -> NDArray[np.float64]:
-    """(geometry, [left, top, right, bottom])."""
-    return np.asarray(shapely.bounds(in_pixels(geometries, grid)))
-
-
-def window_of(geometries: Geometries, grid: Grid) -> Window:
-    """The pixels that hold these geometries. It may reach past the grid."""
-    left, top, right, bottom = shapely.total_bounds(in_pixels(geometries, grid))
-    row, col = int(np.floor(top)), int(np.floor(left))
-    return Window(row, col, int(np.ceil(bottom)) - row, int(np.ceil(right)) - col)
 
 
 def _runs(geometries: Geometries, grid: Grid, window: Window) -> tuple[NDArray[Any], ...]:

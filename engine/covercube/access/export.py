@@ -7,9 +7,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator
 
+from covercube.access.legends import Legend, read_legend
+from covercube.access.pixels import in_pixels, window_round
 from covercube.access.request import Request, typed_numbers
 from covercube.access.saving import check_free
-from covercube.access.stores import name_of
+from covercube.access.stores import has_classes, name_of
 from covercube.access.tasks import Readers
 from covercube.core.area import Area
 from covercube.core.errors import InputError
@@ -43,23 +45,31 @@ def write_files(readers: Readers, asked: Export, to: Location, overwrite: bool) 
     images, single = list(_images(store, names, steps)), to.url.lower().endswith((".tif", ".tiff"))
     if single and len(images) > 1:
         raise InputError(f"to: {to} can hold one image, not {len(images)}. Name a folder, or one layer and period.")
+    files = [to if single else to / f"{stem}.tif" for *_, stem, _ in images]
+    check_free(files, overwrite)
+    legends = {name: _legend(readers, name, steps, window) for name in names}
     tasks = [
-        WriteCog(store.array(name), step, lead, window, tags, to if single else to / f"{stem}.tif")
-        for name, step, lead, stem, tags in images
+        WriteCog(store.array(name), step, lead, window, tags, legends[name], file)
+        for (name, step, lead, _, tags), file in zip(images, files, strict=True)
     ]
-    check_free((task.file for task in tasks), overwrite)
     readers.map(tasks, "export")
-    if not all(task.file.exists() for task in (tasks if readers.scheduler else ())):
+    if readers.scheduler and not all(file.exists() for file in files):
         raise InputError(f"The workers wrote to a {to} of their own. With --scheduler, export to a bucket.")
-    return [task.file for task in tasks]
+    return files
+
+
+def _legend(readers: Readers, name: str, steps: Sequence[int], window: Window) -> Legend:
+    array = readers.store.array(name)
+    if not has_classes(array.variable):
+        return {}
+    tiles = [tile & window for tile in readers.store.tiles if (tile & window).size]
+    return read_legend(array, [0] if array.variable.static else steps, tiles, readers.map)
 
 
 def _window(store: Published, area: Area | None) -> Window:
     if area is None:
         return store.grid.window
-    from covercube.access.coverage import window_of
-
-    window = window_of(np.array([area.geometry(store.grid.crs)]), store.grid) & store.grid.window
+    window = window_round(in_pixels(np.array([area.geometry(store.grid.crs)]), store.grid)) & store.grid.window
     if not window.size:
         raise InputError("area: it lies outside the data. Bounds are west,south,east,north in degrees.")
     return window

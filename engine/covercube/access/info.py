@@ -14,22 +14,23 @@ def describe(location: Location) -> list[Outcome]:
     stores = [Published.find(location)] if location.url.endswith(".zarr") else published(location).values()
     if not any(stores):
         raise nothing_at(location)
-    return [
-        Outcome(
-            name, _summary(store), 0, store, {f"{name} variables": [_row(store, v) for v in store.layout.variables]}
-        )
-        for store in filter(None, stores)
-        for name in [name_of(store)]
-    ]
+    return [_described(store) for store in stores if store]
 
 
-def _summary(store: Published) -> str:
-    grid, crs = store.grid, parse_crs(store.grid.crs)
-    size = f"{grid.transform.a:g} {crs.axis_info[0].unit_name}"
-    nameless = crs.name.lower() in ("unnamed", "unknown", "undefined") and crs.coordinate_operation
-    name = f"a {nameless.method_name} projection" if nameless else crs.name
-    parts = [store.extent, f"pixels of {size} in {grid.crs if len(grid.crs) < 20 else name}"]
-    return "; ".join([*parts, f"being revised: {', '.join(store.revising)}"] if store.revising else parts)
+def crs_name(text: str) -> str:
+    """Its code, or else its own name or that of its projection."""
+    crs = parse_crs(text)
+    if crs.name.lower() in ("unnamed", "unknown", "undefined") and crs.coordinate_operation:
+        return f"a {crs.coordinate_operation.method_name} projection"
+    return text if len(text) < 20 else crs.name
+
+
+def _described(store: Published) -> Outcome:
+    grid, name = store.grid, name_of(store)
+    size = f"{grid.transform.a:g} {parse_crs(grid.crs).axis_info[0].unit_name}"
+    revising = f"; being revised: {', '.join(store.revising)}" * bool(store.revising)
+    summary = f"{store.extent}; pixels of {size} in {crs_name(grid.crs)}{revising}"
+    return Outcome(name, summary, 0, store, {f"{name} variables": [_row(store, v) for v in store.layout.variables]})
 
 
 def _row(store: Published, variable: Variable) -> dict[str, Any]:

@@ -6,12 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 from pyproj import Transformer
 
-from covercube.access.stores import class_colours, published
+from covercube.access.legends import legend_of
+from covercube.access.stores import published
 from covercube.core.grid import Grid
 from covercube.core.location import Location
 from covercube.core.projection import LONLAT, parse_crs
@@ -60,11 +62,9 @@ def update_catalog(output: Location) -> None:
 
 def _collections(output: Location, stores: Mapping[str, Published]) -> Iterator[Document]:
     cube = stores["cube"]
-    to_degrees = Transformer.from_crs(parse_crs(cube.grid.crs), LONLAT, always_xy=True)
 
     def collection(name: str, about: str, store: Published, times: list[str | None], fields: Document) -> Document:
-        own = to_degrees if store.grid.crs == cube.grid.crs else Transformer.from_crs(store.grid.crs, LONLAT, True)
-        extent = {"spatial": {"bbox": [_bbox(store.grid, own)]}, "temporal": {"interval": [times]}}
+        extent = {"spatial": {"bbox": [_bbox(store.grid)]}, "temporal": {"interval": [times]}}
         used = [path for key, path in _EXTENSIONS.items() if f'"{key}:' in json.dumps(fields)]
         links = [_link(rel, "../catalog.json") for rel in ("root", "parent")] + fields.pop("links", [])
         return _described("Collection", name, about, store) | {
@@ -166,9 +166,7 @@ def _band(variable: Variable) -> Document:
             "title": title,
             "color_hint": colour[1:].upper(),
         }
-        for (code, title), colour in zip(
-            variable.classes.items(), class_colours(variable, variable.classes), strict=True
-        )
+        for code, (title, colour) in legend_of(variable).items()
     ]
     return {"name": variable.name, **_meaning(variable)} | ({"classification:classes": classes} if classes else {})
 
@@ -186,8 +184,13 @@ def _instant(day: date) -> str:
     return f"{day}T00:00:00Z"
 
 
-def _bbox(grid: Grid, to_degrees: Transformer) -> list[float]:
+@lru_cache(maxsize=8)
+def _to_degrees(crs: str) -> Transformer:
+    return Transformer.from_crs(parse_crs(crs), LONLAT, always_xy=True)
+
+
+def _bbox(grid: Grid) -> list[float]:
     """West is greater than east where the grid crosses the antimeridian."""
-    west, south, east, north = to_degrees.transform_bounds(*grid.geobox.boundingbox)
+    west, south, east, north = _to_degrees(grid.crs).transform_bounds(*grid.geobox.boundingbox)
     west, east = (-180, 180) if east - west >= 360 else ((west + 180) % 360 - 180, 180 - (180 - east) % 360)
     return [round(edge, 7) for edge in (west, max(south, -90), east, min(north, 90))]

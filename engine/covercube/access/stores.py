@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from covercube.core.colours import class_colour
 from covercube.core.errors import InputError, choices
 from covercube.core.location import Location, is_local
+from covercube.core.zones import Zones
 from covercube.job import Job
 from covercube.store import Published, Variable
 
@@ -57,10 +58,17 @@ def current_stores(job: Job) -> dict[str, Published]:
     stores = {name: job.open(name) for name in STORES if name == "cube" or job.find(name)}
     corners = {name: (store.grid.crs, *store.grid.transform[2:6:3]) for name, store in stores.items()}
     stores = {name: store for name, store in stores.items() if corners[name] == corners["cube"]}
-    cube, forecast = stores["cube"], stores.get("forecast")
+    cube, forecast = stores["cube"], _as_last_issued(stores["forecast"]) if "forecast" in stores else None
     if forecast and forecast.periods[-1:] == cube.periods[-1:] and {*targets(forecast)} <= cube.variables.keys():
-        return stores
+        return stores | {"forecast": forecast}
     return {name: store for name, store in stores.items() if not store.layout.leads}
+
+
+def _as_last_issued(forecast: Published) -> Published:
+    """Without the variables and leads that only earlier issues have."""
+    variables = tuple(each for each in forecast.layout.variables if "retired" not in each.attrs)
+    leads = forecast.notes.get("horizon", forecast.layout.leads)
+    return replace(forecast, layout=replace(forecast.layout, variables=variables, leads=leads))
 
 
 def chosen(store: Published, layers: Iterable[str], key: str) -> list[str]:
@@ -71,6 +79,11 @@ def chosen(store: Published, layers: Iterable[str], key: str) -> list[str]:
         bands = [name for name in measured if store.variables[name].attrs.get("layer") == layer]
         names += [layer] if layer in store.variables else bands or [store.variable(layer, key).name]
     return list(dict.fromkeys(names)) or measured
+
+
+def measured_layers(cube: Published, forecast: Published | None, zones: Zones) -> list[str]:
+    """The cube's variables that the zones' tables hold. A forecast's target, and any with thresholds, always count."""
+    return list(dict.fromkeys([*chosen(cube, zones.layers, "zones.layers"), *targets(forecast), *zones.thresholds]))
 
 
 def check_rows(rows: int, remedy: str) -> None:
@@ -121,9 +134,3 @@ def spelled(threshold: float) -> str:
 
 def is_date(variable: Variable) -> bool:
     return str(variable.attrs.get("units", "")).startswith("days since ")
-
-
-def class_colours(variable: Variable, codes: Iterable[int]) -> list[str]:
-    """Each code's colour as #rrggbb: the variable's own, or else one by its place among the codes."""
-    own = dict(zip(variable.classes, variable.attrs.get("class_colours", ()), strict=False))
-    return [own.get(code) or class_colour(place) for place, code in enumerate(codes)]

@@ -1,7 +1,8 @@
 """Statistics of a store's variables by zone, as tasks and as the tables that they add up to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,7 +39,7 @@ class Measure:
 
     @property
     def settings(self) -> object:
-        return self.percentiles, self.thresholds
+        return self.percentiles, self.thresholds, *[self.images.leads] * bool(self.images.leads)
 
     def __call__(self, patch: Patch, steps: Sequence[int]) -> pd.DataFrame:
         levels, thresholds = np.array(self.percentiles, np.float64) / 100, np.array(self.thresholds, np.float32)
@@ -74,9 +75,21 @@ def measure_of(array: Array, thresholds: Iterable[float] = ()) -> Measure | Coun
     return Count(array) if has_classes(array.variable) else Measure(array, PERCENTILES, tuple(thresholds))
 
 
-def batches(patch: Patch, steps: Sequence[int], leads: int = 0) -> Iterator[Sequence[int]]:
-    """The steps, divided into what one task should do."""
-    return _divided(steps, _PIXELS_A_TASK // max(1, patch.size * max(1, leads)))
+def measure_all(
+    wanted: Mapping[str, tuple[Measure | Count, Sequence[Patch], Sequence[int]]],
+    run: Callable[[Any, str], list[pd.DataFrame]],
+) -> dict[str, list[pd.DataFrame]]:
+    """Each measure on its patches at its steps, as one table for each task. `run` maps tasks."""
+    tasks = [
+        (name, partial(measure, patch, some))
+        for name, (measure, patches, steps) in wanted.items()
+        for patch in patches
+        for some in _divided(steps, _PIXELS_A_TASK // max(1, patch.size * max(1, measure.images.leads)))
+    ]
+    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in wanted}
+    for (name, _), table in zip(tasks, run([task for _, task in tasks], "zones"), strict=True):
+        tables[name].append(table)
+    return tables
 
 
 def named(table: pd.DataFrame, zones: Any, store: Published, variable: Variable) -> pd.DataFrame:

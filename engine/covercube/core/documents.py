@@ -1,5 +1,6 @@
 """YAML documents, and messages about them that name the key and the remedy."""
 
+import re
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
@@ -31,10 +32,16 @@ class _Loader(yaml.CSafeLoader):
 def _integer(loader: Any, node: Any) -> int | str:
     """YAML 1.1 would read 010 as eight and 1:30 as ninety."""
     text = str(loader.construct_scalar(node))
-    return text if ":" in text else int(text, 10 if text.lstrip("+-").isdigit() else 0)
+    return int(text) if re.fullmatch(r"[-+]?\d+", text) else text if ":" in text else loader.construct_yaml_int(node)
+
+
+def _decimal(loader: Any, node: Any) -> float | str:
+    """As a number, October written 2020.10 would become January."""
+    return str(node.value) if re.fullmatch(r"\d{4}\.10", str(node.value)) else float(loader.construct_yaml_float(node))
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _integer)
+_Loader.add_constructor("tag:yaml.org,2002:float", _decimal)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 _Loader.add_constructor(
     "tag:yaml.org,2002:bool",
@@ -55,6 +62,8 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
         raise InputError(f"{where}{line}: {error.problem}. {hint.strip()}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{where} is not UTF-8 text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"{where}: a value does not fit its tag ({error}). Remove the tag.") from None
     _refuse_explosion(document, where)
     return document
 

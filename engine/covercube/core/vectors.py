@@ -1,6 +1,7 @@
 """Vector files, as people save them, read into valid two-dimensional geometries."""
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from covercube.core.logs import log
 
 _ZIPPED = (".shp", ".gpkg", ".geojson", ".kml")
 _SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
+_MISREAD = re.compile("[!;]")  # pyogrio takes these for the syntax of a URL, in any path
 _burning = threading.Lock()
 
 
@@ -31,6 +33,8 @@ def read_vectors(href: str, *, crs: str | None = None, layer: str | None = None)
             features = _read_layers(_unzipped(path), layer, href)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, BadZipFile) as error:
         raise InputError(f"{href} cannot be read as a vector file: {error}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{href} holds text that is not UTF-8. Save it as UTF-8.") from None
     return tidy(features, href, crs)
 
 
@@ -69,15 +73,19 @@ def _off_the_earth(features: Any) -> bool:
 
 @contextmanager
 def _on_disk(location: Location) -> Iterator[Path]:
-    if location.local:
+    """A path that GDAL can open: the file's own, or that of a copy."""
+    if location.local and not _MISREAD.search(location.url):
         yield Path(location.url)
         return
+    name = os.path.basename(location.url if location.local else urlsplit(location.url).path)
+    stem, suffix = os.path.splitext(name)
+    before, _, after = location.url.rpartition(name)
+    sidecars = {".shp": _SIDECARS, ".SHP": tuple(map(str.upper, _SIDECARS))}.get(suffix, ())
     with TemporaryDirectory() as folder:
-        path = Path(folder, os.path.basename(urlsplit(location.url).path))
-        path.write_bytes(location.read() or b"")
-        for suffix in _SIDECARS if path.suffix == ".shp" else ():
-            if data := Location(location.url.replace(path.name, path.stem + suffix)).read():
-                path.with_suffix(suffix).write_bytes(data)
+        path = Path(folder, _MISREAD.sub("_", name))
+        for each in (suffix, *sidecars):
+            if (data := Location(f"{before}{stem}{each}{after}").read()) is not None:
+                path.with_suffix(each).write_bytes(data)
         yield path
 
 

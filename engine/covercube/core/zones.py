@@ -1,7 +1,7 @@
 """The recipe's `zones`: paddocks, parcels or any other named polygons."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from covercube.core.area import Crs
 from covercube.core.digest import fingerprint
@@ -9,6 +9,9 @@ from covercube.core.errors import InputError, choices, redact
 from covercube.core.logs import log
 from covercube.core.settings import Href, Name, Settings, Several
 from covercube.core.vectors import mended, read_vectors
+
+if TYPE_CHECKING:
+    from covercube.core.grid import Grid
 
 NAMES = ("name", "paddock", "plot", "site", "id")
 _STRAIGHT_METRES, _EARTH_RADIUS = 5000, 6_371_000
@@ -27,9 +30,19 @@ class Zones(Settings):
     layers: Several[Name] = ()
     thresholds: dict[Name, Several[float]] = {}
 
+    def on(self, grid: "Grid") -> Any:
+        """A GeoDataFrame in the grid's coordinates, with the text columns `zone` and, if there are groups, `group`."""
+        return turned(self.read(grid.crs), grid)
+
     def read(self, crs: str) -> Any:
-        """A GeoDataFrame in this CRS with the text columns `zone` and, if there are groups, `group`."""
-        return placed(self.polygons, crs, self.path)
+        """As `on`, with longitudes as the file or the CRS gives them."""
+        if crs not in self._placed:
+            self._placed[crs] = placed(self.polygons, crs, self.path)
+        return self._placed[crs].copy()
+
+    @cached_property
+    def _placed(self) -> dict[str, Any]:
+        return {}
 
     @cached_property
     def polygons(self) -> Any:
@@ -57,6 +70,17 @@ def placed(zones: Any, crs: str, href: str) -> Any:
     if not (moved.bounds.abs() < 1e12).all(axis=None):
         raise InputError(f"{href} holds a polygon that the grid's CRS cannot show. Check the file's CRS.")
     return zones.set_geometry(mended(moved))
+
+
+def turned(zones: Any, grid: "Grid") -> Any:
+    """A grid may count longitudes from 0 to 360. What lies a whole circle west of it is moved onto it."""
+    import shapely
+
+    edge = grid.geobox.boundingbox.right - 360
+    if not (zones.crs.is_geographic and zones.total_bounds[0] < edge):
+        return zones
+    beyond = shapely.box(-360, -90, edge, 90)
+    return zones.set_geometry(zones.difference(beyond).union(zones.intersection(beyond).translate(360)))
 
 
 def names(features: Any, id: str | None, key: str, href: str) -> Any:

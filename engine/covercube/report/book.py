@@ -43,27 +43,19 @@ def series_names(subject: Subject) -> dict[str, str]:
     return {family: name for family, name in names.items() if name}
 
 
-def read_book(output: Location, subject: Subject, zones: Sequence[str]) -> tuple[Figures, list[int]]:
-    """The zones stage's tables, and the codes of the classes."""
-    index, book, codes = pd.Index(zones), Figures(), dict[str, list[int]]()
+def read_book(output: Location, subject: Subject, zones: Sequence[str]) -> Figures:
+    """From the zones stage's tables."""
+    index, book = pd.Index(zones), Figures()
     for family, rows, periods, wanted in _series(output, subject):
         if columns := [name for name in wanted if name in rows and len(rows)]:
-            book.update(
-                zip((f"{family}.{name}" for name in columns), _dense(rows, index, periods, columns), strict=True)
-            )
-    mapped = {"classes": subject.classes, "flags": ("benchmark", "flags") if "benchmark" in subject.stores else None}
-    for family, (name, layer) in ((family, source) for family, source in mapped.items() if source):
-        store, rows = (
-            subject.stores[name],
-            table_of(output, "zone_classes", filters=[("store", "==", name), ("layer", "==", layer)]),
-        )
-        if len(rows):
-            codes[family] = sorted(store.variable(layer).classes or rows["class"].unique().tolist())
-            areas = [
-                _dense(rows[rows["class"] == code], index, store.periods, ["hectares"])[0] for code in codes[family]
-            ]
+            keys = (f"{family}.{name}" for name in columns)
+            book.update(zip(keys, _dense(rows, index, periods, columns), strict=True))
+    for family, store, layer, codes in _maps(subject):
+        if len(rows := table_of(output, "zone_classes", filters=[("store", "==", store), ("layer", "==", layer)])):
+            periods = subject.periods_of(store)
+            areas = [_dense(rows[rows["class"] == code], index, periods, ["hectares"])[0] for code in codes]
             book[f"{family}.hectares"] = np.nan_to_num(np.stack(areas, -1))
-    return paired(book), codes.get("classes", [])
+    return paired(book)
 
 
 def paired(book: Figures) -> Figures:
@@ -115,7 +107,7 @@ def _series(output: Location, subject: Subject) -> Iterator[tuple[str, pd.DataFr
     sources |= {name: ("benchmark", name) for name in BENCHMARKS if "benchmark" in subject.stores}
     for family, (store, name) in sources.items() if len(table) else ():
         rows, more = table[(table["store"] == store) & (table["layer"] == name)], ["hectares", "p05", "p95", *areas]
-        yield family, rows, subject.stores[store].periods, _MEANS + more * (family == "main")
+        yield family, rows, subject.periods_of(store), _MEANS + more * (family == "main")
     if subject.forecast:
         table = table_of(output, "zone_forecasts", filters=[("target", "==", subject.main)])
         columns = [*_MEANS, "q05", "q25", "q75", "q95", *areas]
@@ -129,11 +121,20 @@ def _series(output: Location, subject: Subject) -> Iterator[tuple[str, pd.DataFr
             yield "last", issue(*subject.last_outlook[:2]), subject.periods[-1:], columns
 
 
+def _maps(subject: Subject) -> Iterator[tuple[str, str, str, list[int]]]:
+    """Each family of class maps, with its store, variable and codes."""
+    if subject.classes:
+        yield "classes", *subject.classes, list(subject.legend)
+    if benchmark := subject.stores.get("benchmark"):
+        yield "flags", "benchmark", "flags", sorted(benchmark.variable("flags").classes)
+
+
 def _dense(rows: pd.DataFrame, zones: pd.Index, periods: Sequence[Period], columns: list[str]) -> NDArray[np.float32]:
-    """(column, zone, period)."""
+    """(column, zone, period). A row without a time is of the last period."""
     names = rows["zone"].astype("category").cat
     places = zones.get_indexer(names.categories)[names.codes]
-    steps = pd.DatetimeIndex([period.start for period in periods]).get_indexer(rows["time"])
+    starts = pd.DatetimeIndex([period.start for period in periods])
+    steps = starts.get_indexer(rows["time"].fillna(starts[-1]))
     values, found = np.full((len(columns), len(zones), len(periods)), np.nan, np.float32), (places >= 0) & (steps >= 0)
     values[:, places[found], steps[found]] = rows[columns].to_numpy(np.float32)[found].T
     return values

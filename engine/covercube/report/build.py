@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from covercube.access.legends import read_legend
 from covercube.core.location import Location
 from covercube.job import Job
 from covercube.report import provenance
@@ -16,7 +17,7 @@ from covercube.report.book import bound, read_book, total
 from covercube.report.charts import Figure
 from covercube.report.document import Document
 from covercube.report.evidence import Evidence, chapters
-from covercube.report.layers import layers_of, named_classes
+from covercube.report.layers import layers_of
 from covercube.report.paddocks import Paddock, WritePack, in_packs
 from covercube.report.pages import Part
 from covercube.report.properties import WriteProperty
@@ -25,6 +26,7 @@ from covercube.report.subject import Subject
 from covercube.report.trust import Trust
 from covercube.report.views import Site
 from covercube.report.whole import measure_whole
+from covercube.report.words import natural
 
 INLINE = 12_000_000
 """Characters of parts that index.html holds itself. The rest lie beside it."""
@@ -34,12 +36,10 @@ _BUDGET = Budget(1000, 3_000_000)
 
 def build(job: Job, subject: Subject, title: str | None, metrics: Mapping[str, Any]) -> list[str]:
     """Returns the files that make up the report, from its folder."""
-    folder, grid = job.output / "report", subject.cube.grid
+    folder, grid, subject = job.output / "report", subject.cube.grid, _with_legend(subject, job)
     story, packs = _stories(job, subject)
-    trust, sources = (
-        Trust.of(metrics["forecast"], subject.main) if subject.forecast else None,
-        provenance.sources(job.output, subject, job.recipe),
-    )
+    trust = Trust.of(metrics["forecast"], subject.main) if subject.forecast else None
+    sources = provenance.sources(job.output, subject, job.recipe)
     versions = ", ".join(f"{name} {value}" for name, value in provenance.versions(subject).items())
     pages = job.runner.map((WritePack(id, paddocks, versions, folder) for id, paddocks in packs.items()), "pages")
     tasks = list(_properties(packs, pages, trust, sources, folder))
@@ -70,13 +70,20 @@ def build(job: Job, subject: Subject, title: str | None, metrics: Mapping[str, A
     return ["index.html", *properties.values(), *kept]
 
 
+def _with_legend(subject: Subject, job: Job) -> Subject:
+    if not (subject.classes and (store := subject.class_store)):
+        return subject
+    array = store.array(subject.classes[1])
+    return replace(subject, legend=read_legend(array, store.layout.steps(array.variable), store.tiles, job.runner.map))
+
+
 def _stories(job: Job, subject: Subject) -> tuple[Story, dict[str, list[Paddock]]]:
     """The story of all the land, and the zones in their packs."""
-    zones = job.zones.read(subject.cube.grid.crs) if job.zones else None
-    book, codes = measure_whole(subject, job.runner) if zones is None else read_book(job.output, subject, zones["zone"])
-    store, name = subject.classes or ("", "")
-    classes = named_classes(subject.stores[store].variable(name), codes) if codes else {}
-    return Story(subject, total(book), classes), {} if zones is None else in_packs(subject, zones, book, classes)
+    if job.zones is None:
+        return Story(subject, total(measure_whole(subject, job.runner))), {}
+    zones = job.zones.on(subject.cube.grid)
+    book = read_book(job.output, subject, zones["zone"])
+    return Story(subject, total(book)), in_packs(subject, zones, book)
 
 
 def _properties(
@@ -90,7 +97,8 @@ def _properties(
     for page in pages:
         if (group := packs[page.id][0].group) is not None:
             groups[group].append(page)
-    for group, own in groups.items():
+    for group in sorted(groups, key=natural):
+        own = groups[group]
         paddocks = [paddock for page in own for paddock in packs[page.id]]
         story = replace(paddocks[0].story, figures=total(bound([paddock.story.figures for paddock in paddocks])))
         yield WriteProperty(group, story, paddocks, own, trust, sources, folder)

@@ -68,6 +68,7 @@ class Scale:
     @staticmethod
     def of_classes(classes: Mapping[int, tuple[str, str]]) -> "Scale":
         """From each code's name and colour."""
+        classes = classes or {0: ("", "#000000")}  # a map that is wholly missing
         codes = sorted(classes)
         if len(codes) > _MOST_COLOURS:
             codes, classes = codes[:_MOST_COLOURS], {**classes, codes[_MOST_COLOURS - 1]: ("other classes", "#555555")}

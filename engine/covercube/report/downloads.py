@@ -11,16 +11,19 @@ from covercube.core.periods import Period
 from covercube.core.tables import csv_bytes
 from covercube.report.book import BENCHMARKS, Figures, bound, series_names
 from covercube.report.story import Story
+from covercube.report.subject import Subject
 
 
 def csv_texts(names: Sequence[str], stories: Sequence[Story]) -> list[str]:
     """One table is written for all the zones, and then cut at its line ends."""
-    subject, columns = stories[0].subject, list(_columns(stories[0], bound([story.figures for story in stories])))
+    subject, columns = (
+        stories[0].subject,
+        list(_columns(stories[0].subject, bound([story.figures for story in stories]))),
+    )
     days = sorted({subject.periods[-1].start, *(period.start for _, periods, _ in columns for period in periods)})
-    table = {
-        "zone": np.repeat(list(map(_one_line, names)), len(days)),
-        "time": np.tile(np.array(days, "datetime64[s]"), len(names)),
-    }
+    table: dict[str, Any] = {"zone": np.repeat(list(map(_one_line, names)), len(days))}
+    if subject.dated:
+        table["time"] = np.tile(np.array(days, "datetime64[s]"), len(names))
     places = {day: place for place, day in enumerate(days)}
     for name, periods, values in columns:
         spread = np.full((len(names), len(days)), np.nan)
@@ -31,8 +34,7 @@ def csv_texts(names: Sequence[str], stories: Sequence[Story]) -> list[str]:
     return ["".join([head, *rows[first : first + len(days)]]) for first in range(0, len(rows), len(days))]
 
 
-def _columns(story: Story, book: Figures) -> Iterator[tuple[str, Sequence[Period], NDArray[Any]]]:
-    subject = story.subject
+def _columns(subject: Subject, book: Figures) -> Iterator[tuple[str, Sequence[Period], NDArray[Any]]]:
     families: dict[str, tuple[str, Sequence[Period]]] = {"ahead": (f"{subject.main}_forecast", subject.ahead)}
     families |= {family: (name, subject.periods) for family, name in series_names(subject).items()}
     if benchmark := subject.stores.get("benchmark"):
@@ -41,9 +43,9 @@ def _columns(story: Story, book: Figures) -> Iterator[tuple[str, Sequence[Period
         family, column = key.split(".", 1)
         if family in families and (family in ("main", "ahead") or column == "mean") and column != "hectares":
             yield f"{families[family][0]}_{column}", families[family][1], values
-    for place, (name, _) in enumerate(story.classes.values()):
-        if subject.class_store and (areas := book["classes.hectares"][..., place]).any():
-            yield f"hectares of {name}", subject.class_store.periods, areas
+    for place, (name, _) in enumerate(subject.legend.values()) if "classes.hectares" in book else ():
+        if (areas := book["classes.hectares"][..., place]).any():
+            yield f"hectares of {name}", subject.class_periods, areas
 
 
 def _one_line(text: str) -> str:

@@ -18,14 +18,15 @@ _RECENT = 8
 
 def main_charts(story: Story) -> list[Figure]:
     """The history, beside the outlook if there is one."""
-    if not story.has("main.mean"):
+    if not story.has("main.mean") or len(story.subject.periods) < 2:
         return []
     return [replace(_history(story), width=4), _outlook(story)] if story.has("ahead.mean") else [_history(story)]
 
 
 def other_charts(story: Story, ranks: bool = True) -> list[Figure]:
     """In rows that fill the page. The `ranks` of all the land together are 50 by design, so it goes without them."""
-    rows = [*_shares(story), *_fractions(story), *_classes(story)][:2], list(_benchmarks(story)) * ranks
+    histories = [*_shares(story), *_fractions(story)] if len(story.subject.periods) > 1 else []
+    rows = [*histories, *_classes(story)][:2], list(_benchmarks(story)) * ranks
     return [replace(figure, width=6 // len(row)) for row in rows for figure in row]
 
 
@@ -111,14 +112,13 @@ def _fractions(story: Story) -> Iterator[Figure]:
 
 
 def _classes(story: Story) -> Iterator[Figure]:
-    if story.makeup and (store := story.subject.class_store):
-        areas = story.figures["classes.hectares"]
-        shares, few = 100 * ratio(areas, areas.sum(-1, keepdims=True)), len(store.periods) <= _RECENT
-        x = [when(period) for period in store.periods] if few else dates(store.periods)
-        named = zip(story.classes.values(), shares.T, strict=True)
+    if story.makeup and len(periods := story.subject.class_periods) > 1:
+        areas, few = story.figures["classes.hectares"], len(periods) <= _RECENT
+        x = [when(period) for period in periods] if few else dates(periods)
+        named = zip(story.subject.legend.values(), 100 * ratio(areas, areas.sum(-1, keepdims=True)).T, strict=True)
         traces = [bars(name, x, share, colour) for (name, colour), share in named if (share > 0).any()]
         drawn = _stacked(
-            traces, {"type": "category"} if few else time_axis(store.periods[0].step), showlegend=True, bargap=0.15
+            traces, {"type": "category"} if few else time_axis(periods[0].step), showlegend=True, bargap=0.15
         )
         yield Figure("Classes through time", chart=drawn, tall=not story.has("main.mean"))
 

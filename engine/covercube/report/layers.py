@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from covercube.access.stores import chances, class_colours, has_classes, targets
-from covercube.core.colours import class_colour
+from covercube.access.legends import legend_of
+from covercube.access.stores import chances, has_classes, targets
 from covercube.report.colours import Scale
 from covercube.report.subject import Subject
 from covercube.report.views import Images, View, sample
@@ -108,12 +108,6 @@ def layers_of(subject: Subject) -> dict[str, Layer]:
     return {layer.key: layer for kind in kinds for layer in kind(subject)}
 
 
-def named_classes(variable: Variable, codes: Sequence[int]) -> dict[int, tuple[str, str]]:
-    """Each code's name and colour, which are the same whichever others are shown."""
-    own = dict(zip(variable.classes, class_colours(variable, variable.classes), strict=True))
-    return {code: (variable.classes.get(code, str(code)), own.get(code) or class_colour(abs(code))) for code in codes}
-
-
 def tested(subject: Subject, name: str, target: str) -> tuple[Reel, Reel]:
     """A variable of the hindcast at its first lead, and the target as it was then observed."""
     hindcast = subject.stores["hindcast"]
@@ -136,8 +130,8 @@ def _scale(subject: Subject, variable: Variable) -> Scale | Callable[[Images], S
 
 
 def _class_scale(variable: Variable, images: Images) -> Scale:
-    codes = sorted(variable.classes) or np.unique(images[np.isfinite(images)]).astype(int).tolist() or [0]
-    return Scale.of_classes(named_classes(variable, codes))
+    present = [] if variable.classes else np.unique(images[np.isfinite(images)]).astype(int).tolist()
+    return Scale.of_classes(legend_of(variable, present))
 
 
 def _difference(units: str) -> Callable[[Images], Scale]:
@@ -200,7 +194,7 @@ def _vegetation(subject: Subject) -> Iterator[Layer]:
     if subject.classes and (store := subject.class_store):
         variable = store.variable(subject.classes[1])
         title = "Vegetation classes" if subject.classes[0] == "classes" else Quantity.of(variable).title
-        yield Layer.of("classes", "Classes", title, "", _scale(subject, variable), Reel.of(store, variable.name))
+        yield Layer.of("classes", "Classes", title, "", Scale.of_classes(subject.legend), Reel.of(store, variable.name))
     if store := subject.stores.get("classes"):
         scale, reel = Scale.stepped((0.5, 0.7, 0.8, 0.9), "Purples_r", "%", times=100), Reel.of(store, "confidence")
         yield Layer.of(
@@ -211,7 +205,8 @@ def _vegetation(subject: Subject) -> Iterator[Layer]:
 def _changes(subject: Subject) -> Iterator[Layer]:
     if not (store := subject.stores.get("change")):
         return
-    for name, (title, note, colours) in _CHANGES.items():
+    for name in ("direction", "category")[not subject.ordered :]:
+        title, note, colours = _CHANGES[name]
         named = zip(store.variable(name).classes.items(), colours, strict=True)
         scale = Scale.of_classes({code: (capital(word), colour) for (code, word), colour in named})
         yield Layer(f"change-{name}", "Classes", title, note, scale, Reel.of(store, name))
@@ -220,10 +215,8 @@ def _changes(subject: Subject) -> Iterator[Layer]:
 def _tests(subject: Subject) -> Iterator[Layer]:
     if subject.forecast and subject.main and "hindcast" in subject.stores:
         made, seen = tested(subject, subject.main, subject.main)
-        scale, note = (
-            _scale(subject, subject.cube.variable(subject.main)),
-            f"Made from the record up to one {subject.step} before.",
-        )
+        scale = _scale(subject, subject.cube.variable(subject.main))
+        note = f"Made from the record up to one {subject.step} before."
         yield Layer.of("test", "Tests", "Test forecast", note, scale, made).recent()
         scale, note = _difference(subject.amount.gap_units), "The test forecast less what was then observed."
         yield Layer.of("test-error", "Tests", "Its error", note, scale, replace(made, minus=seen)).recent()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import shapely
 
-from covercube.access.coverage import in_pixels
+from covercube.access.pixels import in_pixels, window_round
 from covercube.core.areas import pixel_metres
 from covercube.core.digest import fingerprint
-from covercube.core.grid import CHUNK, Grid, Window
+from covercube.core.grid import CHUNK, Grid
 from covercube.core.location import Location
 from covercube.report.atlas import Picture, Sheet
 from covercube.report.book import Figures, take
@@ -23,6 +23,7 @@ from covercube.report.pages import Part, render
 from covercube.report.story import Story
 from covercube.report.subject import Subject
 from covercube.report.views import Site
+from covercube.report.words import known, natural
 
 _PAGES_A_PACK = 50
 _MAPS = ("main", "chance0", "benchmark-quantile", "classes", "forecast", "change-direction", "photo")
@@ -41,9 +42,7 @@ class Paddock:
     story: Story
 
 
-def in_packs(
-    subject: Subject, zones: Any, book: Figures, classes: dict[int, tuple[str, str]]
-) -> dict[str, list[Paddock]]:
+def in_packs(subject: Subject, zones: Any, book: Figures) -> dict[str, list[Paddock]]:
     """Each pack's zones, by its id. An id depends on no other group's zones."""
     outlines, names = in_pixels(zones.geometry.to_numpy(), subject.cube.grid), zones["zone"].tolist()
     groups = zones["group"].tolist() if "group" in zones else [None] * len(zones)
@@ -55,15 +54,17 @@ def in_packs(
             some = places[first : first + _PAGES_A_PACK]
             pack = f"p{fingerprint(group, names[some[0]])[:10]}"
             packs[pack] = [
-                Paddock(f"{pack}-{n}", names[place], group, outlines[place], Story(subject, take(book, place), classes))
+                Paddock(f"{pack}-{n}", names[place], group, outlines[place], Story(subject, take(book, place)))
                 for n, place in enumerate(some)
             ]
     return packs
 
 
 def ranked(paddocks: Sequence[Paddock]) -> list[Paddock]:
-    """From the most at risk."""
-    return sorted(paddocks, key=lambda paddock: -np.nan_to_num(paddock.story.risk, nan=-np.inf))
+    """From the most at risk, and otherwise by name."""
+    return sorted(
+        paddocks, key=lambda each: (-each.story.risk if known(each.story.risk) else np.inf, natural(each.name))
+    )
 
 
 def site_of(paddocks: Sequence[Paddock], grid: Grid) -> Site | None:
@@ -72,9 +73,7 @@ def site_of(paddocks: Sequence[Paddock], grid: Grid) -> Site | None:
     parts = shapely.get_parts(shapely.intersection(shapely.make_valid([each.outline for each in paddocks]), extent))
     if not (parts := parts[shapely.area(parts) > 0]).size:
         return None
-    left, top, right, bottom = shapely.total_bounds(parts)
-    row, col = int(top), int(left)
-    window = Window(row, col, int(np.ceil(bottom)) - row, int(np.ceil(right)) - col)
+    window = window_round(parts)
     return Site(grid, window.pad(max(window.shape) // 40) & grid.window, parts)
 
 
@@ -93,9 +92,8 @@ class WritePack:
         chosen = [layers[key].still() for key in _MAPS if key in layers][:_MAPS_A_PAGE]
         sites = {paddock.id: site for paddock in self.paddocks if (site := site_of([paddock], grid))}
         pictures, metres, pages = _pictures(chosen, sites), pixel_metres(grid), []
-        for paddock, csv in zip(
-            self.paddocks, csv_texts([p.name for p in self.paddocks], [p.story for p in self.paddocks]), strict=True
-        ):
+        texts = csv_texts([each.name for each in self.paddocks], [each.story for each in self.paddocks])
+        for paddock, csv in zip(self.paddocks, texts, strict=True):
             sheet = Sheet.of(sites[paddock.id], metres) if paddock.id in sites else None
             figures = main_charts(paddock.story), other_charts(paddock.story)
             fields = {"sheet": sheet, "pictures": pictures[paddock.id], "figures": figures, "csv": packed(csv)}

@@ -6,7 +6,6 @@ from datetime import timedelta
 
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
-from covercube.core.periods import Period
 from covercube.report.atlas import Budget, Picture, Sheet
 from covercube.report.charts import Figure
 from covercube.report.document import Document
@@ -14,6 +13,7 @@ from covercube.report.layers import layers_of
 from covercube.report.paddocks import Paddock, site_of
 from covercube.report.pages import Part
 from covercube.report.story import Story
+from covercube.report.subject import Subject
 from covercube.report.trust import Trust
 from covercube.report.words import slug
 
@@ -22,9 +22,10 @@ _LAYERS = ("chance0", "chance1", "main", "photo", "classes", "change-direction")
 _BENCHMARKS = ("benchmark-quantile", "benchmark-decile", "benchmark-regional", "benchmark-flags")
 
 
-def file_of(group: str, newest: Period) -> str:
+def file_of(group: str, subject: Subject) -> str:
     """The digest keeps apart the names that differ only in what a file's name cannot hold."""
-    return f"properties/{slug(group)}-{fingerprint(group)[:6]}/{slug(group)}-{newest.end - timedelta(1)}.html"
+    day = f"-{subject.periods[-1].end - timedelta(1)}" * subject.dated
+    return f"properties/{slug(group)}-{fingerprint(group)[:6]}/{slug(group)}{day}.html"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,6 @@ class WriteProperty:
         trust = self.trust and self.trust.on([paddock.story for paddock in self.paddocks])
         document = Document(self.group, self.story, self.paddocks, Sheet.of(site) if site else None, trust)
         parts = [*map(document.layer, pictures), *document.lists(), *(pack.inline(self.folder) for pack in self.packs)]
-        file = file_of(self.group, subject.periods[-1])
+        file = file_of(self.group, subject)
         (self.folder / file).write(document.html([picture.still for picture in pictures], parts, self.sources))
         return file

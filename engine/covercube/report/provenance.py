@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from covercube.access.info import crs_name
 from covercube.core.areas import pixel_metres
 from covercube.core.location import Location
-from covercube.core.projection import parse_crs
 from covercube.report import charts, words
 from covercube.report.book import table_of
 from covercube.report.charts import Figure, Table
@@ -35,62 +35,46 @@ def versions(subject: Subject) -> dict[str, str]:
 
 def sources(output: Location, subject: Subject, recipe: str) -> list[Figure]:
     """What anybody may be told: nothing here is of one zone or another."""
-    grid, periods, scenes = subject.cube.grid, subject.periods, table_of(output, "scenes")
+    grid, periods = subject.cube.grid, subject.periods
+    span = " to ".join(dict.fromkeys(map(words.when, (periods[0], periods[-1]))))
     facts = {
-        "Record": f"{words.count(len(periods), subject.step)}, {words.when(periods[0])} to {words.when(periods[-1])}",
+        "Record": f"{words.count(len(periods), subject.step)}, {span}" if subject.dated else "undated",
         "Pixel": f"about {words.number(pixel_metres(grid))} m across",
-        "Projection": grid.crs if len(grid.crs) < 20 else _projection(grid.crs),
+        "Projection": crs_name(grid.crs),
         **{words.capital(name) if name != "covercube" else name: value for name, value in versions(subject).items()},
     }
-    figures = [Figure("Grid and versions", table=Table([], list(facts.items()), 2))]
-    if len(scenes):
+    return [*_archives(output, subject, recipe), Figure("Grid and versions", table=Table([], list(facts.items()), 2))]
+
+
+def _archives(output: Location, subject: Subject, recipe: str) -> Iterator[Figure]:
+    if len(scenes := table_of(output, "scenes")):
         given, rows = json.loads(recipe, object_hook=lambda keys: {k.strip().lower(): v for k, v in keys.items()}), []
         for name, used in scenes.groupby("source"):
-            archive, days = (
-                _archive(given.get("sources", {}).get(str(name).lower(), {})),
-                used["period"][used["period"] != ""],
+            archive = (
+                "simulated" if subject.simulated else _archive(given.get("sources", {}).get(str(name).lower(), {}))
             )
+            days = used["period"][used["period"] != ""]
             span = f"{days.min()[:7]} to {days.max()[:7]}" if len(days) else "fixed"
-            rows.append(
-                [str(name), "simulated" if subject.simulated else archive, span, f"{used['scene'].nunique():,}"]
-            )
-        figures.insert(0, Figure("Sources", table=Table(["Source", "Archive", "Periods", "Scenes or files"], rows, 3)))
-    return figures
+            rows.append([str(name), archive, span, f"{used['scene'].nunique():,}"])
+        yield Figure("Sources", table=Table(["Source", "Archive", "Periods", "Scenes or files"], rows, 3))
 
 
 def gaps(story: Story) -> Iterator[Figure]:
-    subject = story.subject
-    if not words.known(story.hectares):
+    if not (words.known(story.hectares) and story.subject.dated):
         return
-    store = subject.cube if story.has("main.hectares") or not subject.class_store else subject.class_store
-    shares = np.nan_to_num(story.observed)
-    thin = [
-        f"{words.when(p)} ({words.percent(share)})"
-        for p, share in zip(store.periods, shares, strict=True)
-        if share < _MOSTLY
-    ]
-    listed = ", ".join(thin[::-1][:_MOST_LISTED]) + f", and {len(thin) - _MOST_LISTED} earlier" * (
-        len(thin) > _MOST_LISTED
+    periods = story.subject.periods if story.has("main.hectares") else story.subject.class_periods
+    shares, step = np.nan_to_num(story.observed), periods[0].step
+    thin = [f"{words.when(periods[n])} ({words.percent(shares[n])})" for n in np.flatnonzero(shares < _MOSTLY)[::-1]]
+    listed = ", ".join(thin[:_MOST_LISTED]) + f", and {len(thin) - _MOST_LISTED} earlier" * (len(thin) > _MOST_LISTED)
+    seen = f"Under {_MOSTLY:.0%} was seen in {listed}." if thin else f"At least {_MOSTLY:.0%} was seen in every {step}."
+    colours = [charts.ORANGE if share < _MOSTLY else charts.SKY for share in shares]
+    trace, y = (
+        charts.bars("Observed", charts.dates(periods), 100 * shares, colours),
+        charts.axis(units="%", range=[0, 100]),
     )
-    step = store.periods[0].step
-    caption = (
-        f"Under {_MOSTLY:.0%} was seen in {listed}." if thin else f"At least {_MOSTLY:.0%} was seen in every {step}."
-    )
-    trace = charts.bars(
-        "Observed",
-        charts.dates(store.periods),
-        100 * shares,
-        [charts.ORANGE if share < _MOSTLY else charts.SKY for share in shares],
-    )
-    drawn = charts.chart(
-        [trace], xaxis=charts.time_axis(step), yaxis=charts.axis(units="%", range=[0, 100]), bargap=0.1
-    )
-    yield Figure(
-        "Share of the land that was observed",
-        f"Cloud and missed passes leave gaps, which are never filled in. {caption}",
-        drawn,
-        width=6,
-    )
+    drawn = charts.chart([trace], xaxis=charts.time_axis(step), yaxis=y, bargap=0.1)
+    caption = f"Cloud and missed passes leave gaps, which are never filled in. {seen}"
+    yield Figure("Share of the land that was observed", caption, drawn, width=6)
 
 
 def skipped(notes: Mapping[str, Any]) -> Iterator[Figure]:
@@ -103,9 +87,3 @@ def skipped(notes: Mapping[str, Any]) -> Iterator[Figure]:
 
 def _archive(source: Any) -> str:
     return source if isinstance(source, str) else source.get("use") or ("STAC" if "stac" in source else "own files")
-
-
-def _projection(text: str) -> str:
-    crs = parse_crs(text)
-    unnamed = crs.name.lower() in ("unknown", "unnamed") and crs.coordinate_operation
-    return crs.coordinate_operation.method_name if unnamed and crs.coordinate_operation else crs.name

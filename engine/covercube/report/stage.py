@@ -6,11 +6,16 @@ from covercube.access.stores import current_stores
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.job import Job, Outcome
+from covercube.prospect import Prospect
 from covercube.report.section import Report
 from covercube.report.subject import Subject
 from covercube.report.words import count
 
 _STORES = {"forecast": "forecast", "benchmark": "benchmark", "classify": "classes", "change": "change"}
+
+
+def foresee(prospect: Prospect, section: Report) -> None:
+    Subject.of({"cube": prospect.cube}, section, None, {})
 
 
 def run(job: Job, section: Report) -> Outcome:
@@ -19,7 +24,7 @@ def run(job: Job, section: Report) -> Outcome:
     metrics = {stage: job.read_metrics(stage) or {} if store in stores else {} for stage, store in _STORES.items()}
     if job.zones and not (zones := job.read_metrics("zones")):
         raise InputError(f"{job.output} has no tables of its zones. Run the zones stage first.")
-    subject = Subject.of(stores, section, job.zones, metrics["change"].get("of"))
+    subject = Subject.of(stores, section, job.zones, metrics["change"])
     manifests = [store.manifest for store in stores.values()]
     inputs = fingerprint(
         manifests, metrics, job.zones and zones, section.definition(), job.recipe, version("covercube")
@@ -31,13 +36,11 @@ def run(job: Job, section: Report) -> Outcome:
         (job.output / "metrics/report.json").remove()  # it vouches for files that are about to change
         made = {"inputs": inputs, "simulated": subject.simulated, "files": build(job, subject, section.title, metrics)}
         job.write_metrics("report", made)
-    computed, properties = (
-        job.runner.counts["tasks"] - before,
-        sum(name.startswith("properties/") for name in made["files"]),
-    )
+    computed = job.runner.counts["tasks"] - before
+    properties = sum(name.startswith("properties/") for name in made["files"])
     notes = [
         *(["simulated data"] if subject.simulated else []),
         *([f"{count(properties, 'property file')} in report/properties"] if properties else []),
-        f"{computed} tasks run" if computed else "up to date",
+        f"{count(computed, 'task')} run" if computed else "up to date",
     ]
     return Outcome("report", "; ".join(notes), computed, files=(folder / "index.html",))

@@ -21,8 +21,6 @@ class Story:
 
     subject: Subject
     figures: Figures
-    classes: dict[int, tuple[str, str]]
-    """Each class's name and colour, by its code."""
 
     def has(self, key: str) -> bool:
         return key in self.figures and bool(np.isfinite(self.figures[key]).any())
@@ -123,11 +121,11 @@ class Story:
     def makeup(self) -> list[dict[str, Any]]:
         """The classes of the first and the last map that show any, from the largest now."""
         areas = self.figures.get("classes.hectares", np.zeros((0, 0)))
-        if not (mapped := np.flatnonzero(areas.sum(-1))).size or not self.subject.class_store:
+        if not (mapped := np.flatnonzero(areas.sum(-1))).size:
             return []
         ends, rows = mapped[[0, -1]], []
-        times = {key: self.subject.class_store.periods[end] for key, end in zip(("since", "until"), ends, strict=True)}
-        for (name, colour), first, last in zip(self.classes.values(), *areas[ends], strict=True):
+        times = {key: self.subject.class_periods[end] for key, end in zip(("since", "until"), ends, strict=True)}
+        for (name, colour), first, last in zip(self.subject.legend.values(), *areas[ends], strict=True):
             figures = {"first": first, "last": last, "share": last / areas[ends[1]].sum()}
             rows += [{"name": name, "colour": colour, **figures, **times}] * bool(first or last)
         return sorted(rows, key=lambda row: -row["last"])

@@ -1,13 +1,16 @@
 """What a report is about, worked out from whichever stores the recipe made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from covercube.access.stores import chances, chosen, has_classes, targets, thresholds_for
+from covercube.access.legends import Legend
+from covercube.access.stores import chances, chosen, has_classes, measured_layers, targets, thresholds_for
 from covercube.core.errors import InputError
 from covercube.core.periods import Period, add_months
 from covercube.core.zones import Zones
@@ -18,13 +21,16 @@ from covercube.store import Published, Variable
 _MOST_LAYERS = 10
 _VEGETATION = ("cover", "ndvi", "evi", "green", "biomass", "lai")
 _RAIN = ("rain", "precip")
+_UNDATED = Period(date(2000, 1, 1), 12)  # it is never shown
 
 
 @dataclass(frozen=True)
 class Subject:
     """Names are of the cube's variables. `classes` is the store and the name of the series of class maps, if any.
 
-    `fractions` are green, dry and bare cover; `colours` are red, green and blue reflectance.
+    `fractions` are green, dry and bare cover; `colours` are red, green and blue reflectance. `legend` is that of
+    `classes`, which are `ordered` if a change between them has a direction. Where nothing varies in time, the static
+    layers stand for a series of one period.
     """
 
     stores: Mapping[str, Published]
@@ -36,36 +42,50 @@ class Subject:
     classes: tuple[str, str] | None
     others: tuple[str, ...]
     noun: str
+    ordered: bool
+    legend: Legend = field(default_factory=dict)
 
     @staticmethod
-    def of(stores: Mapping[str, Published], section: Report, zones: Zones | None, changed: str | None) -> "Subject":
-        """`changed` is the layer that the change stage followed."""
+    def of(
+        stores: Mapping[str, Published], section: Report, zones: Zones | None, change: Mapping[str, Any]
+    ) -> "Subject":
+        """`change` is the change stage's metrics, if it ran."""
         cube, forecast = stores["cube"], stores.get("forecast")
         names = chosen(cube, (), "")
-        series = [name for name in names if not (cube.variable(name).static or cube.variable(name).categorical)]
+        varying = [name for name in names if _is_fixed(cube) or not cube.variable(name).static]
+        series = [name for name in varying if not cube.variable(name).categorical]
+        measured = measured_layers(cube, forecast, zones) if zones else names
         for key, name in (("main", section.main), ("rain", section.rain)):
             if name and cube.variable(name, f"report.{key}").name not in series:
                 raise InputError(f"report.{key}: '{name}' is not a measurement that varies in time. Name one that is.")
+            if name and name not in measured:
+                raise InputError(f"report.{key}: the zones' tables leave out '{name}'. Add it to `zones.layers`.")
         rain = section.rain or next((name for name in series if any(word in name.lower() for word in _RAIN)), None)
-        classes = _classes(stores, changed)
-        main = section.main or _main(stores, series, rain, bool(classes))
+        classes = _classes(stores, change.get("of"), [name for name in varying if name in measured])
+        main = section.main or _main(stores, [name for name in series if name in measured], rain, bool(classes))
         thresholds = _thresholds(stores, main, zones) if main else ()
         fractions, colours = _together(series, "green", "nongreen", "bare"), _together(series, "red", "green", "blue")
         whole = [name for name in names if _is_whole(cube.variable(name))]
         usual = [*targets(forecast), *([rain] if rain else []), *fractions, *whole][:_MOST_LAYERS]
         listed = chosen(cube, section.layers, "report.layers") if section.layers else usual
         others = tuple(name for name in dict.fromkeys(listed) if name != main and ("cube", name) != classes)
-        return Subject(
-            stores, main, thresholds, None if rain == main else rain, fractions, colours, classes, others, section.noun
-        )
+        rain, ordered = None if rain == main else rain, "directions" in change.get("files", ())
+        return Subject(stores, main, thresholds, rain, fractions, colours, classes, others, section.noun, ordered)
 
     @property
     def cube(self) -> Published:
         return self.stores["cube"]
 
-    @property
+    @cached_property
     def periods(self) -> tuple[Period, ...]:
-        return self.cube.periods
+        return (self.cube.periods[-1:] or (_UNDATED,)) if _is_fixed(self.cube) else self.cube.periods
+
+    @property
+    def dated(self) -> bool:
+        return bool(self.cube.periods)
+
+    def periods_of(self, store: str) -> tuple[Period, ...]:
+        return self.periods if store == "cube" else self.stores[store].periods
 
     @property
     def step(self) -> str:
@@ -119,6 +139,10 @@ class Subject:
         return self.stores[self.classes[0]] if self.classes else None
 
     @property
+    def class_periods(self) -> tuple[Period, ...]:
+        return self.periods_of(self.classes[0]) if self.classes else ()
+
+    @property
     def nouns(self) -> str:
         return plural(self.noun)
 
@@ -146,15 +170,17 @@ def _thresholds(stores: Mapping[str, Published], main: str, zones: Zones | None)
     return forecast or thresholds_for(stores["cube"], main, None, zones.thresholds.get(main) if zones else None)
 
 
-def _classes(stores: Mapping[str, Published], changed: str | None) -> tuple[str, str] | None:
+def _classes(stores: Mapping[str, Published], changed: str | None, series: list[str]) -> tuple[str, str] | None:
     cube = stores["cube"]
     if changed in cube.variables and not (changed == "classes" and "classes" in stores):
         return "cube", str(changed)
     if "classes" in stores:
         return "classes", "classes"
-    return next(
-        (("cube", name) for name, each in cube.variables.items() if has_classes(each) and not each.static), None
-    )
+    return next((("cube", name) for name in series if has_classes(cube.variable(name))), None)
+
+
+def _is_fixed(cube: Published) -> bool:
+    return all(variable.static for variable in cube.layout.variables)
 
 
 def _is_whole(variable: Variable) -> bool:

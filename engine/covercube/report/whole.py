@@ -19,9 +19,9 @@ from covercube.store import Array, Published
 _STEPS_A_TASK = 16
 
 
-def measure_whole(subject: Subject, runner: Runner) -> tuple[Figures, list[int]]:
+def measure_whole(subject: Subject, runner: Runner) -> Figures:
     """As `book.read_book`, from every pixel."""
-    book, codes = Figures(), list[int]()
+    book = Figures()
 
     def add(family: str, store: Published, name: str, steps: Sequence[int] | None = None, leads: int = 0) -> None:
         thresholds = subject.thresholds if family == "main" else ()
@@ -29,7 +29,8 @@ def measure_whole(subject: Subject, runner: Runner) -> tuple[Figures, list[int]]
         book.update({f"{family}.valid_hectares": area, f"{family}.mean": ratio(amount, area)})
         book.update({f"{family}.{below(limit)}": part for limit, part in zip(thresholds, under, strict=True)})
         for limit, chance in chances(store, name).items():
-            book[f"{family}.{below(limit)}"] = _totals(runner, store, chance, partial(_sums, ()), steps, leads)[1]
+            covered, expected = _totals(runner, store, chance, partial(_sums, ()), steps, leads)
+            book[f"{family}.{below(limit)}"] = np.where(covered > 0, expected, np.nan)
 
     for family, name in series_names(subject).items():
         add(family, subject.cube, name)
@@ -44,28 +45,18 @@ def measure_whole(subject: Subject, runner: Runner) -> tuple[Figures, list[int]]
             source, issued, lead = subject.last_outlook
             add("last", subject.stores[source], subject.main, [subject.stores[source].periods.index(issued)], lead)
             book |= {key: values[-1:] for key, values in book.items() if key.startswith("last.")}
-    if subject.classes and subject.class_store:
-        store, name = subject.class_store, subject.classes[1]
-        if codes := sorted(store.variable(name).classes) or _codes_present(runner, store, name):
-            book["classes.hectares"] = _totals(runner, store, name, partial(_areas, codes), None, 0).T
-    return paired({key: values[None] for key, values in book.items()}), codes
-
-
-def _codes_present(runner: Runner, store: Published, name: str) -> list[int]:
-    steps = store.layout.steps(store.variable(name))
-    tasks = (partial(_codes, store.array(name), step, tile) for step in steps for tile in store.tiles)
-    return sorted({code for codes in runner.map(tasks, "classes") for code in codes})
-
-
-def _codes(array: Array, step: int, tile: Window) -> list[int]:
-    return [int(code) for code in np.unique(array.read_stored(step, tile)) if code != array.variable.fill]
+    if subject.classes and subject.class_store and subject.legend:
+        areas = partial(_areas, list(subject.legend))
+        book["classes.hectares"] = _totals(runner, subject.class_store, subject.classes[1], areas, None, 0).T
+    return paired({key: values[None] for key, values in book.items()})
 
 
 def _totals(
     runner: Runner, store: Published, name: str, measure: Any, steps: Sequence[int] | None, leads: int
 ) -> NDArray[np.float64]:
     """(figure, step and lead), summed over the tiles."""
-    array, steps = replace(store.array(name), leads=leads), range(len(store.periods)) if steps is None else steps
+    array = replace(store.array(name), leads=leads)
+    steps = store.layout.steps(array.variable) if steps is None else steps
     batches = [steps[first : first + _STEPS_A_TASK] for first in range(0, len(steps), _STEPS_A_TASK)]
     found = runner.map((partial(_tile, measure, array, some, t) for t in store.tiles for some in batches), "area")
     return np.asarray(np.concatenate(found).reshape(len(store.tiles), -1, found[0].shape[1]).sum(0).T, np.float64)

@@ -120,6 +120,11 @@ def last_day(period: Period) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
+def natural(name: str) -> list[str | int]:
+    """Sorts Paddock 2 before Paddock 10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d{1,18})", name.casefold()))]
+
+
 def slug(name: str) -> str:
     """A name that any file system and mail program can carry."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()

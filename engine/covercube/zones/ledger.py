@@ -1,15 +1,13 @@
 """Measures what earlier runs have not, so that a new period costs one period's work."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from covercube.access.coverage import Patch, plan_patches, zone_hectares
-from covercube.access.zonal import Count, Measure, batches
+from covercube.access.zonal import Count, Measure, measure_all
 from covercube.core.digest import fingerprint
 from covercube.core.grid import Grid
 from covercube.core.tables import read_table
@@ -40,20 +38,15 @@ class Ledger:
     def measure(self, series: Mapping[str, Series]) -> dict[str, pd.DataFrame]:
         """Each series' rows. A zone that lies off the grid has none."""
         keys = {name: self._keys(each) for name, each in series.items()}
-        tables, tasks, owners = defaultdict(list), [], []
+        kept = {name: self._kept(name, keys[name]) for name in series}
+        wanted = {}
         for name, each in series.items():
-            tables[name] = self._kept(name, keys[name])
-            known = {step for table in tables[name] for step in table["step"].unique()}
-            due = [step for step in range(len(each.tokens)) if step not in known]
-            for patch in self._patches(each.grid):
-                for steps in batches(patch, due, each.measure.images.leads):
-                    tasks.append(partial(each.measure, patch, steps))
-                    owners.append(name)
-        for name, table in zip(owners, self._job.runner.map(tasks, "zones"), strict=True):
-            tables[name].append(table)
-        self.computed += len(tasks)
-        whole = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
-        for name in dict.fromkeys(owners):
+            known = {step for table in kept[name] for step in table["step"].unique()}
+            wanted[name] = each.measure, self._patches(each.grid), sorted({*range(len(each.tokens))} - known)
+        fresh = measure_all(wanted, self._job.runner.map)
+        self.computed += sum(map(len, fresh.values()))
+        whole = {name: pd.concat([*kept[name], *fresh[name]], ignore_index=True) for name in series}
+        for name in filter(fresh.get, series):
             stamped = whole[name].assign(key=pd.Categorical(keys[name]).take(whole[name]["step"].to_numpy()))
             (self._folder / f"{name}.parquet").write(stamped.to_parquet(index=False))
         return whole

@@ -2,26 +2,32 @@
 
 from typing import Any
 
-from covercube.access.stores import check_rows, current_stores
+from covercube.access.pixels import on_grid
+from covercube.access.stores import current_stores
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
 from covercube.core.zones import Zones, outlines
 from covercube.job import Job, Outcome
-from covercube.zones.selection import rows_of_a_zone, select
+from covercube.prospect import Prospect
+from covercube.zones.selection import select
 
 _SHOWN = ("rank", "zone", "group", "expected_hectares", "expected_share", "usual_share", "mean", "q05", "q95")
+
+
+def foresee(prospect: Prospect, section: Zones) -> None:
+    select({"cube": prospect.cube}, section)
+    on_grid(section.on(prospect.cube.grid), prospect.cube.grid)
 
 
 def run(job: Job, section: Zones) -> Outcome:
     """Tabulate every zone in every period, and rank the zones by what is at risk in the next."""
     stores = {name: store for name, store in current_stores(job).items() if name != "change"}
-    selection, zones = select(stores, section), section.read(stores["cube"].grid.crs)
+    selection, zones = select(stores, section), section.on(stores["cube"].grid)
     inputs = fingerprint([store.manifest for store in stores.values()], selection, outlines(zones))
     metrics, computed = job.read_metrics("zones") or {}, 0
     if job.overwrite or metrics.get("inputs") != inputs or not all(file.exists() for file in _files(job, metrics)):
         from covercube.zones.tables import tabulate
 
-        check_rows(len(zones) * rows_of_a_zone(stores, selection), "Choose fewer layers with `zones.layers`.")
         (job.output / "metrics/zones.json").remove()  # it vouches for tables that are about to change
         metrics, computed = tabulate(job, stores, selection, zones, outlines(zones[["geometry"]]))
         job.write_metrics("zones", metrics | {"inputs": inputs})

@@ -12,7 +12,7 @@ from covercube.store import Published
 from covercube.zones.alerts import alerts
 from covercube.zones.ledger import Ledger, Series
 from covercube.zones.outlook import Outlook, held
-from covercube.zones.selection import Selection
+from covercube.zones.selection import Selection, check_units
 
 _TABLES = ("zones", "zone_classes", "zone_forecasts", "alerts")
 _SHOWN = 10
@@ -32,8 +32,11 @@ def tabulate(
     }
     measured = ledger.measure(series | {name: each for outlook in outlooks for name, each in outlook.series()})
     parts: dict[str, dict[Any, pd.DataFrame]] = {name: {} for name in _TABLES}
-    for source, name, _ in selection:
+    for source, name, thresholds in selection:
         variable = stores[source].variable(name)
+        if thresholds:
+            rows = measured[f"{source}.{name}"]
+            check_units(variable, thresholds, rows["p05"].quantile(0.01), rows["p95"].quantile(0.99))
         table = named(measured[f"{source}.{name}"], zones, stores[source], variable)
         table.insert(table.columns.get_loc("layer"), "store", source)
         parts["zone_classes" if has_classes(variable) else "zones"][source, name] = table

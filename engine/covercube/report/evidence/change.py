@@ -9,23 +9,18 @@ from covercube.report import charts
 from covercube.report.charts import Figure, axis, bars, chart, line, matrix
 from covercube.report.evidence.chapter import Chapter, Columns, Evidence, share, tabled, whole
 from covercube.report.evidence.classify import ends
-from covercube.report.layers import named_classes
 from covercube.report.words import capital
 
 _MOST_CLASSES = 20
 
 
 def chapter(evidence: Evidence) -> Chapter:
-    metrics, layers, subject, areas = (
-        evidence.metrics["change"],
-        evidence.layers,
-        evidence.subject,
-        evidence.table("areas"),
-    )
-    codes = sorted(areas.groupby("class")["hectares"].max().nlargest(_MOST_CLASSES).index.tolist())
-    store, name = subject.classes or ("", "")
-    classes = named_classes(subject.stores[store].variable(name), codes)
-    shown = ends(layers["classes"]) if store == "cube" else [layers["change-direction"]]
+    metrics, layers, subject = evidence.metrics["change"], evidence.layers, evidence.subject
+    areas = evidence.table("areas")
+    largest = areas.groupby("class")["hectares"].max().nlargest(_MOST_CLASSES).index
+    classes = {code: style for code, style in subject.legend.items() if code in largest}
+    directed = subject.ordered and subject.class_store is not subject.cube
+    shown = [layers["change-direction"]] if directed else ends(layers["classes"])
     net: Columns = {
         "name": "Class",
         "kept": ("Kept", whole),
@@ -53,15 +48,8 @@ def _areas(areas: pd.DataFrame, classes: Mapping[int, tuple[str, str]]) -> Figur
         line(name, x, table[code], colour, mode="lines+markers", marker={"size": 6, "symbol": place % 5})
         for place, (code, (name, colour)) in enumerate(classes.items())
     ]
-    return Figure(
-        "Area of each class",
-        chart=chart(
-            traces,
-            xaxis={"type": "date", "hoverformat": "%b %Y"},
-            yaxis=axis("Hectares", rangemode="tozero", hoverformat=",.0f"),
-        ),
-        tall=True,
-    )
+    x_axis, y_axis = {"type": "date", "hoverformat": "%b %Y"}, axis("Hectares", rangemode="tozero", hoverformat=",.0f")
+    return Figure("Area of each class", chart=chart(traces, xaxis=x_axis, yaxis=y_axis), tall=True)
 
 
 def _transitions(table: pd.DataFrame, classes: Mapping[int, tuple[str, str]]) -> Iterator[Figure]:
