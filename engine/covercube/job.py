@@ -29,6 +29,11 @@ class Outcome:
     files: tuple[Location, ...] = ()
 
 
+def work_done(tasks: int) -> str:
+    """The end of a stage's summary."""
+    return f"{tasks:,} task{'s' * (tasks != 1)} run" if tasks else "up to date"
+
+
 @dataclass(frozen=True)
 class Job:
     """One run's hold on an output folder. `overwrite` is set only for the stage that the user named."""

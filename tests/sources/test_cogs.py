@@ -18,11 +18,12 @@ SOURCE = Source(files="any")
 PLACE = {"crs": "EPSG:32755", "transform": Affine(30, 0, 500_000, 0, -30, 7_000_000), "height": 70, "width": 101}
 
 
-def write(path, dtype="uint16", mask=False, **options):
+def write(path, dtype="uint16", mask=False, scales=(0.5, 1, 2), history="", **options):
     values = np.random.default_rng(0).uniform(1, 250, (3, 70, 101)).astype(dtype)
     options = {"tiled": True, "blockxsize": 32, "blockysize": 16, "compress": "deflate", "nodata": 7} | options
     with rasterio.open(path, "w", "GTiff", count=3, dtype=dtype, **PLACE, **options) as file:
-        file.scales = 0.5, 1, 2
+        file.scales = scales
+        file.update_tags(history=history)
         file.write(values)
         if mask:
             file.write_mask(values[0] > 9)
@@ -80,6 +81,25 @@ def test_a_cloud_optimized_file_is_read_directly_unless_it_has_a_mask(tmp_path, 
     write(tmp_path / "plain.tif", mask=mask)
     rasterio.shutil.copy(tmp_path / "plain.tif", tmp_path / "a.tif", "COG", overview_count=2)
     assert (find("a.tif") is None) == mask
+
+
+def test_files_that_differ_only_in_their_scale_are_not_taken_for_one_another(tmp_path, find):
+    write(tmp_path / "a.tif")
+    write(tmp_path / "b.tif", scales=(0.5, 1, 3))
+    assert [find(name).packing(2) for name in ("a.tif", "b.tif")] == [(2, 0), (3, 0)]
+
+
+def test_a_file_whose_tags_reach_past_the_head_is_left_to_gdal(tmp_path, find):
+    write(tmp_path / "a.tif", history="long " * 10_000)
+    assert find("a.tif") is None
+
+
+def test_a_sidecar_overrides_the_header(tmp_path):
+    for name in ("a.tif", "b.tif"):
+        write(tmp_path / name, nodata=None)
+    band = '<PAMRasterBand band="1"><NoDataValue>9</NoDataValue></PAMRasterBand>'
+    (tmp_path / "b.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    assert [cogs.find(Asset(str(tmp_path / name)), SOURCE, "").nodata(0) for name in ("a.tif", "b.tif")] == [(), (9,)]
 
 
 def test_a_window_takes_one_request_once_the_header_is_known(tmp_path):

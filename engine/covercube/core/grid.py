@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from affine import Affine
-from odc.geo.geobox import GeoBox
+
+if TYPE_CHECKING:
+    from odc.geo.geobox import GeoBox
 
 TILE = 1024
 CHUNK = 512
@@ -70,13 +72,9 @@ class Grid:
     shape: tuple[int, int]
     tile: int = TILE
 
-    @staticmethod
-    def of(geobox: GeoBox, tile: int = TILE) -> "Grid":
-        return Grid(str(geobox.crs), geobox.affine, (geobox.height, geobox.width), tile)
-
     @property
-    def geobox(self) -> GeoBox:
-        return GeoBox(self.shape, self.transform, self.crs)
+    def geobox(self) -> "GeoBox":
+        return self.crop(self.window)
 
     @property
     def window(self) -> Window:
@@ -99,7 +97,9 @@ class Grid:
         """A tile's place in `tiles`."""
         return tile.row // self.tile * -(-self.shape[1] // self.tile) + tile.col // self.tile
 
-    def crop(self, window: Window) -> GeoBox:
+    def crop(self, window: Window) -> "GeoBox":
+        from odc.geo.geobox import GeoBox  # it imports Dask, which a query does not need
+
         return GeoBox(window.shape, self.transform @ Affine.translation(window.col, window.row), self.crs)
 
     def zoom(self, factor: int) -> "Grid":

@@ -1,5 +1,6 @@
 """The fused task: read, mask and reduce one period's scenes over a window of a grid."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from covercube.core import spares
 from covercube.core.grid import Grid, Window
 from covercube.core.periods import Period
 from covercube.cube.products import Product, rate, units_of
@@ -95,14 +97,15 @@ class Composite:
         reads: list[Read] = [(scene, bands) for scene, bands in zip(scenes, patches, strict=True) if bands]
         for product, reducer in zip(self.products, reducers, strict=True) if reads else ():
             order, timing = self._arrange(product, reads)
-            shape = len(product.variables), len(timing.days)
-            step = max(256, int(_STRIP / (4 * shape[0] * shape[1])) // 256 * 256)
-            buffer = np.empty(shape[0] * shape[1] * min(step, wanted.size), np.float32)
-            for first in range(0, wanted.size, step):
-                pixels = min(step, wanted.size - first)
-                stack = buffer[: shape[0] * shape[1] * pixels].reshape(*shape, pixels)
-                self._decode(product, reads, first, stack)
-                reducer.add(stack if order is None else stack.take(order, axis=1), timing, slice(first, first + pixels))
+            (height, width), series = wanted.shape, (len(product.variables), len(timing.days))
+            step = min(height, max(1, int(_STRIP / (4 * math.prod(series) * width))))
+            buffer = spares.empty((math.prod(series) * step * width,), np.float32)
+            for first in range(0, height, step):
+                rows = min(step, height - first)
+                stack = buffer[: math.prod(series) * rows * width].reshape(*series, -1)
+                self._decode(product, reads, first, stack.reshape(*series, rows, width))
+                strip = slice(first * width, (first + rows) * width)
+                reducer.add(stack if order is None else stack.take(order, axis=1), timing, strip)
 
     def _decode(self, product: Product, reads: list[Read], first: int, stack: NDArray[np.float32]) -> None:
         row = 0
@@ -155,7 +158,7 @@ def _batches(costs: Mapping[datetime, float], budget: float) -> Iterator[set[dat
 
 
 def _evaluate(source: Source, patches: Mapping[str, Patch], first: int, name: str, out: NDArray[np.float32]) -> Any:
-    """Fill `out` (observation, pixel) with a stored band, or with one that is computed from others."""
+    """Fill `out` (observation, y, x) with a stored band, or with one that is computed from others."""
     band = source.bands[name]
     if band.expr is None:
         patches[name].decode(first, out)

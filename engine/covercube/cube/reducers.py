@@ -50,6 +50,8 @@ class Reducer:
         if self._observed is not None:
             composites.add_observed(stack[0], timing.days, self._observed[strip])
             self._longest = max(self._longest, timing.days.max())
+        if timing.repeats.any() and reduce not in RUNNING:
+            stack = composites.merge_passes(stack, timing.repeats)
         if stack.shape[1] == 1 and reduce not in RUNNING:
             values[:] = stack[:, 0]
             return

@@ -91,6 +91,6 @@ class Resample:
                     image = array.read_stored(self.step, placement.window).ravel()
                     image = image if placement.cells is None else image.take(placement.cells)
                     if placement.shown is not None:
-                        image[~placement.shown] = array.variable.fill
+                        image[~placement.shown.ravel()] = array.variable.fill
                 images[variable.name] = image.reshape(window.shape)
         return images

@@ -14,7 +14,7 @@ from covercube.cube.derived import Derived
 from covercube.cube.plan import WORK, Plan, make_plan, staging_draft, without_unreadable
 from covercube.cube.section import Cube
 from covercube.cube.survey import shortfall
-from covercube.job import Job, Outcome
+from covercube.job import Job, Outcome, work_done
 from covercube.sources import cogs
 from covercube.sources.shelf import shelf
 from covercube.store import Draft, Layout, Piece, Published, Variable
@@ -40,14 +40,13 @@ def run(job: Job, cube: Cube, foresee: Callable[[Layout], None] = lambda _: None
     plan.headers.save()
     _warn_of_blanks(store, old)
     _write_tables(job, plan, store, skipped, draft.computed)
-    work = f"{draft.computed} tasks run" if draft.computed else "up to date"
     tables = {
         "Periods short of data": [row for group in plan.groups if (row := shortfall(group))],
         "Skipped files": skipped,
     }
     return Outcome(
         "cube",
-        f"{store.extent}; {work}",
+        f"{store.extent}; {work_done(draft.computed)}",
         draft.computed,
         store,
         {title: rows for title, rows in tables.items() if rows},

@@ -48,6 +48,21 @@ def settle(stack: Floats, repeats: NDArray[np.bool_], count: NDArray[np.uint32])
 
 
 @kernel
+def merge_passes(stack: Floats, repeats: NDArray[np.bool_]) -> Floats:
+    """A settled `stack` with one observation for each pass."""
+    merged = np.empty((stack.shape[0], len(repeats) - repeats.sum(), stack.shape[2]), np.float32)
+    for band in range(len(stack)):
+        place = -1
+        for observation in range(len(repeats)):
+            fills = repeats[observation]
+            place += not fills
+            line, out = stack[band, observation], merged[band, place]
+            for pixel in range(len(line)):
+                out[pixel] = out[pixel] if fills and line[pixel] != line[pixel] else line[pixel]
+    return merged
+
+
+@kernel
 def add_weighted(stack: Floats, weights: NDArray[np.float64], floor: float, total: NDArray[np.float64]) -> None:
     """Add each observation of `stack` (observation, pixel), raised to `floor` and weighted, to `total`."""
     for observation in range(stack.shape[0]):

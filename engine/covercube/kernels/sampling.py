@@ -128,20 +128,26 @@ def copy_blocks(
 
 
 @kernel
-def decode(stored: NDArray[Any], clear: NDArray[np.bool_], first: int, packing: Floats, out: Floats) -> None:
-    """Write physical values for the pixels from `first` on into `out`. All three are (observation, pixel).
+def decode(
+    stored: NDArray[Any], corner: tuple[int, int], clear: NDArray[np.bool_], first: int, packing: Floats, out: Floats
+) -> None:
+    """Write physical values for the rows from `first` on into `out`. The arrays are (observation, y, x).
 
-    `packing` is scale, offset, the lowest and highest valid stored values, and one stored value that marks
-    a gap. Whatever is not clear and valid becomes NaN.
+    `stored` covers the part of `clear` that starts at `corner`. `packing` is scale, offset, the lowest and highest
+    valid stored values, and one stored value that marks a gap. Whatever is not stored, clear and valid becomes NaN.
     """
-    scale, offset, low, high, gap = packing
-    last = first + out.shape[1]
+    (scale, offset, low, high, gap), (top, left) = packing, corner
     for observation in range(out.shape[0]):
-        values, seen, line = stored[observation, first:last], clear[observation, first:last], out[observation]
-        for pixel in range(len(line)):
-            value = np.float32(values[pixel])
-            valid = seen[pixel] & (value >= low) & (value <= high) & (value != gap)
-            line[pixel] = value * scale + offset if valid else np.float32(np.nan)
+        for row in range(first, first + out.shape[1]):
+            line, held = out[observation, row - first], 0 <= row - top < stored.shape[1]
+            if not held or stored.shape[2] < len(line):
+                line.fill(np.nan)
+            if held:
+                values, seen, line = stored[observation, row - top], clear[observation, row, left:], line[left:]
+                for pixel in range(len(values)):
+                    value = np.float32(values[pixel])
+                    valid = seen[pixel] & (value >= low) & (value <= high) & (value != gap)
+                    line[pixel] = value * scale + offset if valid else np.float32(np.nan)
 
 
 @kernel

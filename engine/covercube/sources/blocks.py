@@ -28,10 +28,10 @@ class Wanted:
 
     @staticmethod
     def under(clear: Flags, placement: Placement, raster: Raster) -> "Wanted":
-        """Those under a tile's `clear` (observation, pixel) pixels."""
+        """Those under a tile's `clear` (observation, y, x) pixels."""
         window, (height, width), (rows, cols) = placement.window, raster.block, raster.lattice.shape
         first = window.row % height, window.col % width
-        used = blocks_in_use(clear, placement.cells, window.shape, first, raster.block)
+        used = blocks_in_use(clear.reshape(len(clear), -1), placement.cells, window.shape, first, raster.block)
         shared = np.zeros_like(used)
         if placement.rim is None:
             bottom, right = window.row + window.height, window.col + window.width
@@ -55,14 +55,14 @@ def read_window(
 ) -> tuple[NDArray[Any], Flags | None]:
     """Stored values (plane, y, x), and which cells the file holds if not all. Only `wanted` blocks are filled."""
     parts = {part: part.shift(0, -copy.col) for copy in copies(raster.lattice) if (part := window & copy).size}
-    if wanted and wanted.used:
+    if wanted and wanted.used and window.size:
         stored = _read_blocks(raster, (file, *planes), planes, window, wanted)
     else:
         stored = spares.empty((len(planes), *window.shape), raster.dtype(planes[0]))
     if wanted is None:
         raster.read(planes, {cells: stored[part.inside(window)] for part, cells in parts.items()})
     masks = {part: valid for part, cells in parts.items() if (valid := raster.valid(planes, cells)) is not None}
-    held = None if window in parts and not masks else _covered(window, *parts)
+    held = None if (window in parts or not window.size) and not masks else _covered(window, *parts)
     if held is not None and masks:
         held = held.copy()
         for part, valid in masks.items():

@@ -101,8 +101,6 @@ class Cog(Bands):
 
 def find(asset: Asset, source: Source, run: str) -> Cog | None:
     """None if the file is of another kind, or has a mask of its own. Its header is trusted for one `run`."""
-    if not ranges.offered(asset.href, source.access):
-        return None
     return _describe(asset.href, source.access, source.crs, run)
 
 
@@ -112,6 +110,8 @@ def forget() -> None:
 
 @lru_cache(maxsize=4096)
 def _describe(href: str, login: Access, crs: str | None, run: str) -> Cog | None:
+    if not ranges.offered(href, login):
+        return None
     try:
         head = bytes(ranges.fetch(href, login, [(0, _HEAD)])[0])
         with tifffile.TiffFile(_Head(head), size=2**62) as file:

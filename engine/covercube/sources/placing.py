@@ -65,6 +65,11 @@ class Placement:
     rim: NDArray[np.int32] | None = None
     shown: NDArray[np.bool_] | None = None
 
+    def on(self, lattice: Lattice) -> Window:
+        """The cells to read. Where they match the pixels, a scene that ends inside the tile takes no room beyond."""
+        whole, *others = copies(lattice)
+        return self.window & whole if self.cells is None and not others else self.window
+
 
 class Placer:
     """Places one window of the grid on each lattice once, however many scenes and bands share it."""
@@ -95,7 +100,7 @@ class Placer:
         window = knots.cover()
         bounds = window.row, window.col, *window.shape
         cells = nearest_cells(knots.positions, knots.step, knots.origin, knots.shape, bounds)
-        shown = None if cells.min() >= 0 else cells >= 0
+        shown = None if cells.min() >= 0 else (cells >= 0).reshape(knots.shape)
         image = np.maximum(cells, 0, out=cells).reshape(knots.shape)
         rim = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
         return Placement(window if window.size else Window(0, 0, 1, 1), cells, rim, shown)

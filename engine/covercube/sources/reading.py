@@ -1,5 +1,6 @@
 """Reads a scene onto a window of the grid: its masks first, then only the blocks that they leave in use."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from covercube.core import spares
 from covercube.core.errors import InputError
+from covercube.core.grid import Window
 from covercube.core.location import is_local
 from covercube.core.threads import shared_pool
 from covercube.kernels import sampling
@@ -32,15 +34,16 @@ _LARGEST = 9e36  # NetCDF's default fill and the float minimum that GIS use as n
 
 @dataclass(frozen=True)
 class Patch:
-    """One band of one scene, on the grid but still in its stored type; see `sampling.decode`."""
+    """One band of one scene, on a `part` of the tile and still in its stored type; see `sampling.decode`."""
 
     stored: NDArray[Any]
+    part: Window
     clear: Flags
     packing: NDArray[np.float32]
 
     def decode(self, first: int, out: NDArray[np.float32]) -> None:
-        """Physical values, or NaN, for the pixels from `first` on, into `out` (observation, pixel)."""
-        sampling.decode(self.stored, self.clear, first, self.packing, out)
+        """Physical values, or NaN, for the tile's rows from `first` on, into `out` (observation, y, x)."""
+        sampling.decode(self.stored, self.part[:2], self.clear, first, self.packing, out)
 
 
 def read_scenes(
@@ -84,8 +87,8 @@ class _Reader:
     def __init__(self, scene: Scene, source: Source, placer: Placer | OwnCells, wanted: Flags, run: str) -> None:
         self.scene, self._source, self._placer, self._run = scene, source, placer, run
         self.patches: dict[str, Patch] = {}
-        self._clear = spares.empty((len(scene.observations), wanted.size), np.bool_)
-        self._clear[:] = wanted.reshape(-1)
+        self._clear = spares.empty((len(scene.observations), *wanted.shape), np.bool_)
+        self._clear[:] = wanted
         self._wanted: dict[tuple[Lattice, tuple[int, int]], Wanted] = {}
         self._held: dict[Lattice, tuple[Flags | None, Flags]] = {}
 
@@ -114,26 +117,26 @@ class _Reader:
     def _mask(self, asset: Asset, mask: Mask) -> Flags:
         with open_asset(asset, self._source, self._run) as raster:
             planes, placement = self._planes(mask.index), self._placer.place(raster.lattice)
-            window, blocks = placement.window.pad(mask.buffer), None if mask.buffer else self._blocks(raster, placement)
-            stored, held = read_window(raster, (self._run, asset), planes, window, blocks)
+            cells, blocks = placement.on(raster.lattice), None if mask.buffer else self._blocks(raster, placement)
+            wide = cells.pad(mask.buffer)
+            stored, held = read_window(raster, (self._run, asset), planes, wide, blocks)
             nodata: tuple[float, ...] = mask.nodata or (*raster.nodata(planes[0]), *asset.nodata)
-        return self._onto(clear_cells(stored, mask, nodata, held)[placement.window.inside(window)], placement)
+        return self._spread(clear_cells(stored, mask, nodata, held)[cells.inside(wide)], cells, placement)
 
     def _band(self, raster: Raster, name: str) -> Patch:
         band, asset = self._source.bands[name], self.scene.assets[name]
         planes, placement = self._planes(band.index), self._placer.place(raster.lattice)
-        stored, held = read_window(
-            raster, (self._run, asset), planes, placement.window, self._blocks(raster, placement)
-        )
+        cells = placement.on(raster.lattice)
+        stored, held = read_window(raster, (self._run, asset), planes, cells, self._blocks(raster, placement))
         clear = self._clear_within(held, raster.lattice, placement)
         scale, offset = _packing(band, asset, raster.packing(planes[0]))
         low, high = _stored_range(band.valid, scale, offset)
         marks = {*band.nodata, *raster.nodata(planes[0]), *asset.nodata}
         gap, *others = sorted(mark for mark in marks if abs(mark) < _LARGEST) or [np.nan]
-        stored = self._onto(stored, placement)  # now, while the window is in the cache
         for other in others:
-            clear = clear & (stored != other)
-        patch = Patch(stored, clear, np.array([scale, offset, low, high, gap], np.float32))
+            clear = clear & self._spread(stored != other, cells, placement)
+        stored, part = self._onto(stored, cells, placement)  # now, while the window is in the cache
+        patch = Patch(stored, part, clear, np.array([scale, offset, low, high, gap], np.float32))
         if band.expect:
             _check_range(patch, band.expect, f"sources.{self.scene.source}.bands.{name}: {asset.href}")
         return patch
@@ -154,18 +157,28 @@ class _Reader:
         if known is None or known[0] is not held:
             clear = self._clear
             if held is not None:
-                clear = clear & self._onto(held[None].repeat(len(clear), axis=0), placement)
+                clear = clear & self._spread(held[None].repeat(len(clear), axis=0), placement.on(lattice), placement)
             known = self._held[lattice] = held, clear if placement.shown is None else clear & placement.shown
         return known[1]
 
-    def _onto(self, values: NDArray[Any], placement: Placement) -> NDArray[Any]:
-        """(observation, y, x) on the source's window to (observation, pixel), right at least where it is clear."""
-        values = np.ascontiguousarray(values).reshape(len(values), -1)
+    def _onto(self, values: NDArray[Any], cells: Window, placement: Placement) -> tuple[NDArray[Any], Window]:
+        """From the source's `cells` to a part of the tile, right at least where it is clear."""
+        values = np.ascontiguousarray(values)
         if placement.cells is None:
-            return values
+            return values, cells.shift(-placement.window.row, -placement.window.col)
         placed = spares.empty(self._clear.shape, values.dtype)
-        sampling.gather(values, placement.cells, self._clear, placed)
-        return placed
+        flat, clear, out = (array.reshape(len(values), -1) for array in (values, self._clear, placed))
+        sampling.gather(flat, placement.cells, clear, out)
+        return placed, Window(0, 0, *placed.shape[1:])
+
+    def _spread(self, flags: Flags, cells: Window, placement: Placement) -> Flags:
+        """As `_onto`, but over the whole tile, and False beyond the file."""
+        (flags, part), tile = self._onto(flags, cells, placement), Window(0, 0, *self._clear.shape[1:])
+        if part == tile:
+            return flags
+        whole = np.zeros_like(self._clear)
+        whole[part.inside(tile)] = flags
+        return whole
 
 
 def _packing(band: Band, asset: Asset, own: tuple[float, float]) -> tuple[float, float]:
@@ -184,17 +197,16 @@ def _packing(band: Band, asset: Asset, own: tuple[float, float]) -> tuple[float,
 def _stored_range(valid: tuple[float, float] | None, scale: float, offset: float) -> list[float]:
     if valid is None:
         return [-_LARGEST, _LARGEST]
-    return sorted(float(np.clip((limit - offset) / scale, -_LARGEST, _LARGEST)) for limit in valid)
+    return sorted(min(max((limit - offset) / scale, -_LARGEST), _LARGEST) for limit in valid)
 
 
 def _check_range(patch: Patch, expect: tuple[float, float], what: str) -> None:
     """Stop if the values look as if they were scaled in another way than the source says."""
-    every = 1 + patch.clear.size // 20_000 if patch.clear.shape[1] > 64 else 1
-    packing = np.array([*patch.packing[:2], -_LARGEST, _LARGEST, patch.packing[4]], np.float32)
-    sample = Patch(patch.stored[:, ::every].copy(), patch.clear[:, ::every].copy(), packing)
-    values = np.empty(sample.clear.shape, np.float32)
-    sample.decode(0, values)
-    values = values[~np.isnan(values)]
+    (scale, offset, _, _, gap), clear = patch.packing, patch.clear[patch.part.inside(Window(0, 0, 0, 0))]
+    every = 1 + math.isqrt(clear.size // 20_000)
+    stored = patch.stored[:, ::every, ::every][clear[:, ::every, ::every]].astype(np.float64)
+    stored = stored[abs(stored) <= _LARGEST].astype(np.float32)
+    values = stored[stored != gap] * scale + offset
     if np.count_nonzero((values < expect[0]) | (values > expect[1])) > values.size / 2:
         raise InputError(
             f"{what} holds values near {np.median(values):g}, where {expect[0]:g} to {expect[1]:g} was expected. "

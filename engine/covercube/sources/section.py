@@ -38,6 +38,11 @@ def _bit_range(text: str) -> str:
     return text
 
 
+def _named(bands: Any) -> Any:
+    """A list of names stands for bands that are each their own asset."""
+    return {str(name): {} for name in bands} if isinstance(bands, list) else bands
+
+
 class Band(Settings):
     """Stored values become physical ones as value * scale + offset; `valid` and `expect` are physical."""
 
@@ -129,7 +134,7 @@ class Source(Settings):
     files: Several[Href] = ()
     grids: Several[Href] = ()
     pattern: str | None = None
-    bands: dict[Name, Band] = {"value": Band()}
+    bands: Annotated[dict[Name, Band], BeforeValidator(_named)] = {"value": Band()}
     mask: Several[Mask] = ()
     access: Access = Access()
     crs: str | None = None

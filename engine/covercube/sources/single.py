@@ -20,6 +20,6 @@ def read_onto(href: str, grid: Grid, window: Window) -> NDArray[np.float32]:
     scene = Scene("map", href, {"value": Asset(href)}, (TIMELESS,), Extent(grid.crs, (0, 0, 0, 0)))
     everywhere, run = np.ones(window.shape, np.bool_), local_version(href) if is_local(href) else uuid.uuid4().hex
     (patches,) = read_scenes([scene], {"map": source}, {"map": ["value"]}, Placer(grid, window), everywhere, run)
-    values = np.empty((1, window.size), np.float32)
+    values = np.empty((1, *window.shape), np.float32)
     patches["value"].decode(0, values)
-    return values.reshape(window.shape)
+    return np.asarray(values[0])

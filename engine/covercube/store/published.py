@@ -88,7 +88,8 @@ class Published:
         if not periods:
             return f"{width} x {height} pixels"
         count = f"{len(periods)} {'issue' if self.layout.leads else periods[0].step}{'s' * (len(periods) > 1)}"
-        return f"{width} x {height} pixels, {count} from {periods[0]} to {periods[-1]}"
+        span = f"from {periods[0]} to {periods[-1]}" if len(periods) > 1 else f"({periods[0]})"
+        return f"{width} x {height} pixels, {count} {span}"
 
     def variable(self, name: str, key: str = "") -> Variable:
         """A variable by name. `key` is where the recipe names it, for the message if there is none."""
