@@ -5,7 +5,7 @@ would learn each year by heart. A shrunken line carries the weather instead, and
 differs between neighbours in the same year.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -40,7 +40,7 @@ def fit_conditional(
     new_years = [np.isin(samples.year, group) for group in years]
     new_places = _blocks(study, samples, area)
     fitter = _Fitter(study, _sample_circle(study, samples, area))
-    penalty = min(_PENALTIES, key=partial(fitter.line_error, samples, new_years))
+    penalty = fitter.best_penalty(samples, new_years)
     # A thread a fold: LightGBM's own threads wait for each other at every split, and crawl on a busy machine.
     with ThreadPoolExecutor(threads) as pool:
         whole = pool.submit(fitter.fit, samples, penalty)
@@ -95,7 +95,7 @@ class _Fitter:
         return _Fold(*self.fit(samples[~later & ~away], penalty), samples[later], away[later])
 
     def fit(self, samples: Samples, penalty: float) -> tuple[Line, Trees]:
-        line = self.line(samples, penalty)
+        (line,) = self.lines(samples, [penalty])
         straight = line(samples.features)
         errors = samples.change - straight
         table = lightgbm.Dataset(with_level(samples.features, straight).T, errors - self.swing(samples, errors))
@@ -104,7 +104,7 @@ class _Fitter:
         booster = lightgbm.train(settings | repeatable | {"num_threads": 1, "verbose": -1}, table, _ROUNDS[-1])
         return line, Trees.of(booster)
 
-    def line(self, samples: Samples, penalty: float) -> Line:
+    def lines(self, samples: Samples, penalties: Sequence[float]) -> Iterator[Line]:
         """Ridge regression that shrinks the weather's weights. The others rest on many places, not on a few years."""
         weather = np.array([feature.kind == "lag" for feature in self.study.features])
         low, high = samples.features.min(axis=1), samples.features.max(axis=1)
@@ -115,14 +115,19 @@ class _Fitter:
         centre, covariance = values.mean(axis=1), np.cov(values, samples.change)
         # A feature that never varied gets no weight.
         scale = np.where(high > low, np.sqrt(covariance.diagonal()[:-1]), np.inf)
-        correlation = covariance[:-1, :-1] / scale / scale[:, None] + np.diag(np.where(weather, penalty, 1e-3))
-        weights = np.linalg.solve(correlation, covariance[:-1, -1] / scale) / scale
-        intercept = samples.change.mean(dtype=np.float64) - weights @ centre
-        return Line(weights, np.array(intercept), limits.astype(np.float32), root)
+        correlation = covariance[:-1, :-1] / scale / scale[:, None]
+        for penalty in penalties:
+            ridge = np.diag(np.where(weather, penalty, 1e-3))
+            weights = np.linalg.solve(correlation + ridge, covariance[:-1, -1] / scale) / scale
+            intercept = samples.change.mean(dtype=np.float64) - weights @ centre
+            yield Line(weights, np.array(intercept), limits.astype(np.float32), root)
 
-    def line_error(self, samples: Samples, folds: list[NDArray[np.bool_]], penalty: float) -> float:
-        errors = [samples.change[f] - self.line(samples[~f], penalty)(samples.features[:, f]) for f in folds]
-        return mean_square(np.concatenate(errors))
+    def best_penalty(self, samples: Samples, folds: list[NDArray[np.bool_]]) -> float:
+        squares = np.zeros(len(_PENALTIES))
+        for held, rest in ((samples[fold], samples[~fold]) for fold in folds):
+            errors = (held.change - line(held.features) for line in self.lines(rest, _PENALTIES))
+            squares += [len(held) * mean_square(some) for some in errors]
+        return _PENALTIES[int(squares.argmin())]
 
     def swing(self, samples: Samples, errors: Values) -> Values:
         return np.asarray(swing_and_scatter(self.others(samples, errors), 0)[0])

@@ -49,7 +49,7 @@ class Forest:
         self._total, self._votes = np.zeros((2, len(change)))
 
     def add(self, count: int) -> None:
-        self._estimator.set_params(n_estimators=self.size + count).fit(self._features.T, self._change)
+        self._estimator.set_params(n_estimators=self.size + count).fit(self._features.T.copy(), self._change)
         self.trees = Trees.of(self._estimator)
         for index, bag in enumerate(self._estimator.estimators_samples_[self.size :], self.size):
             out = np.bincount(bag, minlength=len(self._change)) == 0

@@ -1,12 +1,13 @@
 """Fits the paper's model: a random forest on the predictors that VSURF keeps, tuned and tested."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covercube.benchmark.forest import Forester
-from covercube.benchmark.model import PaperModel
+from covercube.benchmark.model import PaperModel, Values
 from covercube.benchmark.samples import Samples
 from covercube.benchmark.scores import importances, skill
 from covercube.benchmark.selection import select
@@ -15,6 +16,7 @@ from covercube.benchmark.study import Study
 _TEST_SHARE = 1 / 5
 _TUNING_POINTS, _TUNING_TREES = 20_000, 30
 _MORE_TREES, _MOST_TREES = 25, 500
+_LEVELS = 256
 _WORTHWHILE = 0.005  # the least share of the out-of-bag error that more trees must remove
 
 
@@ -23,6 +25,7 @@ def fit_paper(study: Study, samples: Samples, threads: int) -> tuple[PaperModel,
     settings, rng = study.section.forest, np.random.default_rng(study.section.seed)
     names, cut = np.array([feature.name for feature in study.features]), round(len(samples) * _TEST_SHARE)
     test, train = samples[:cut], samples[cut:]
+    train = replace(train, features=np.stack([_rounded(values) for values in train.features]))
     steps = select(Forester(train[: settings.selection_points], rng, threads)) if settings.select else {}
     used = np.sort(steps.get("prediction", np.arange(len(names))))
     mtry = (
@@ -45,6 +48,14 @@ def fit_paper(study: Study, samples: Samples, threads: int) -> tuple[PaperModel,
         "mtry": mtry,
     }
     return model, scores
+
+
+def _rounded(values: Values) -> Values:
+    """To the nearest of some evenly spaced quantiles. A tree sorts at every split, twice as fast among ties."""
+    if len(np.unique(values)) <= _LEVELS:
+        return values
+    levels = np.quantile(values, np.linspace(0, 1, _LEVELS), method="nearest")
+    return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)])
 
 
 def _tune(forester: Forester, used: NDArray[np.int64]) -> int:

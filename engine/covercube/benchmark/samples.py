@@ -42,7 +42,8 @@ class Samples:
         return len(self.key)
 
     def __getitem__(self, chosen: Any) -> "Samples":
-        return Samples(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
+        places = np.arange(len(self))[chosen]  # `take` keeps each feature's points together, and indexing does not
+        return Samples(*(getattr(self, field.name).take(places, -1) for field in fields(self)))
 
 
 def draw_samples(study: Study, tiles: Sequence[Window], runner: Runner) -> Samples:
