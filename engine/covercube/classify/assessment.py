@@ -12,11 +12,15 @@ from covercube.classify.classifier import Classifier
 from covercube.classify.eras import Plan
 from covercube.classify.features import Stack
 from covercube.classify.legend import Legend
+from covercube.classify.mapping import Models
 from covercube.classify.parts import TEST
 from covercube.classify.plots import Survey
+from covercube.classify.section import Classify
 from covercube.classify.truth import Truth
+from covercube.core.errors import InputError
 from covercube.core.grid import CHUNK, Window
 from covercube.core.periods import Period
+from covercube.job import Job
 from covercube.kernels.tallies import moments_by_class
 from covercube.learn.accuracy import Accuracy, confusion, ratio
 from covercube.runner import Runner
@@ -25,10 +29,22 @@ from covercube.store import Array, Published
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """`scored` marks the classes that count in accuracy: a pixel is left out if it is mapped or labelled as another."""
+def assess(job: Job, store: Published, section: Classify, models: Models, legend: Legend) -> list[tuple[str, Row]]:
+    """The rows of every era, each with the name of its table."""
+    learned = {classifier.model.description["labels"] for plan, classifier in models if plan.era.labels}
+    labels, rows = job.open("labels") if learned else None, []
+    if labels and learned != {labels.token(sorted(labels.variables))}:
+        raise InputError(f"{labels.location} is left from an --overwrite that did not finish. Run that again.")
+    assessment = _Assessment(store, labels, legend, legend.scored(section.unscored), job.runner)
+    for plan, classifier in models:
+        survey = plan.era.plots and Survey.read(plan, plan.era.plots, store.grid, legend, section.ignore)
+        era = {"era": plan.name} if plan.name else {}
+        rows += [(table, era | row) for table, row in assessment.rows(plan, classifier, survey)]
+    return rows
 
+
+@dataclass(frozen=True)
+class _Assessment:
     classes: Published
     labels: Published | None
     legend: Legend
@@ -36,7 +52,6 @@ class Assessment:
     runner: Runner
 
     def rows(self, plan: Plan, classifier: Classifier, survey: Survey | None) -> Iterator[tuple[str, Row]]:
-        """An era's rows, each with the name of its table."""
         labelled = [period for period in (self.labels.periods if self.labels else ()) if period in plan.stacks]
         if self.labels and labelled:
             for trial in classifier.model.description["training"]["comparison"]:

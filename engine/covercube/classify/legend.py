@@ -65,6 +65,10 @@ class Legend:
             raise InputError(f"{key}: the map has no class '{value}'. {listed} {remedy}".strip())
         return index
 
+    def scored(self, unscored: Iterable[str]) -> NDArray[np.bool_]:
+        """Which classes count in accuracy: a pixel is left out if it is mapped or labelled as another."""
+        return ~np.isin(np.arange(len(self)), [self.index(name, "classify.unscored") for name in unscored])
+
     def indices(self, codes: NDArray[Any]) -> NDArray[np.int16]:
         """Each code's index, or -1 for a missing one."""
         places = np.searchsorted(self.codes, codes).clip(max=len(self) - 1)

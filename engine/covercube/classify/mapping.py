@@ -96,8 +96,10 @@ def _probabilities(
     stored = np.full((len(legend), tile.size), _MISSING, np.uint8)
     known = legend.indices(np.array(classifier.legend.codes))
     for places, chances in classifier.chances(stack, tile):
-        stored[:, places] = 0
-        stored[known[:, None], places] = np.rint(chances * _UNITS)
+        units = np.zeros((len(legend), len(places)), np.uint8)
+        units[known] = np.rint(chances * _UNITS)
+        for image, values in zip(stored, units, strict=True):
+            image[places] = values
     return [(name, step, image.reshape(tile.shape)) for name, image in zip(names, stored, strict=True)]
 
 

@@ -38,10 +38,12 @@ class Survey:
     teaches: bool
 
     @staticmethod
-    def read(plan: Plan, plots: Plots, grid: Grid, legend: Legend, ignore: tuple[str, ...]) -> "Survey":
+    def read(
+        plan: Plan, plots: Plots, grid: Grid, legend: Legend, ignore: tuple[str, ...], *, warn: bool = True
+    ) -> "Survey":
         """Plots without dates or a period are taken to be of the labels' period."""
         key = f"{plan.key}.plots"
-        records, labels = read_records(plots, grid, key), plan.era.labels
+        records, labels = read_records(plots, grid, key, warn=warn), plan.era.labels
         dated = (
             plots if plots.date or plots.period or not labels else plots.model_copy(update={"period": labels.period})
         )
