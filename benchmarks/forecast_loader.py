@@ -3,6 +3,8 @@
 A window is the ground cover paper's: 16 seasons of 128 x 128 pixels in 6 layers. The values are simulated.
 """
 
+import os
+
 import numpy as np
 import xbatcher
 
@@ -32,7 +34,8 @@ def cube(tile: int) -> Published:
 
 
 def compare(store: Published, sites: list[Window], memory: int) -> dict:
-    opened = measure(lambda: Windows(store, LAYERS, sites, range(len(store.periods)), LENGTH, memory=memory))
+    steps = range(len(store.periods))  # zarr, too, decodes on every core
+    opened = measure(lambda: Windows(store, LAYERS, sites, steps, LENGTH, memory=memory, threads=os.cpu_count()))
     windows = opened.result
     epoch = measure(lambda: sum(len(batch["values"]) for batch in windows.batches(4, np.random.default_rng(0))))
 

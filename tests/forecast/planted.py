@@ -1,9 +1,10 @@
 """Small cubes with a known signal, and a way to run the stage on them."""
 
 import numpy as np
+import pytest
 import xarray as xr
 
-from covercube.forecast import stage
+from covercube.forecast import picture, stage
 from covercube.forecast.section import Forecast
 from covercube.store import Variable
 from tests.stores import albers, job_at, periods, publish
@@ -24,13 +25,19 @@ def pasture(count=48, shape=(20, 27), seed=0):
 
 
 def forecast(output, runner, arrays, *, tile=1024, months=3, variables=(COVER, RAIN), overwrite=False, **settings):
-    """Publish the arrays as a cube, unless they are None, and run the stage."""
-    with job_at(output, runner, overwrite=overwrite) as job:
+    """Publish the arrays as a cube, unless they are None, and run the stage. Only if `drawn` is there a picture."""
+    with job_at(output, runner, overwrite=overwrite) as job, pytest.MonkeyPatch.context() as patch:
+        if not settings.pop("drawn", False):
+            patch.setattr(picture, "draw", lambda *_: b"")
         if arrays is not None:
             count, *shape = next(iter(arrays.values())).shape
             publish(job, arrays, grid=albers(shape, tile), times=periods(count, months=months), variables=variables)
         command = settings.pop("command", stage.run)
         return command(job, Forecast(**{"target": "cover", "drivers": ["rain"], "horizon": 2, **settings}))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def opened(output, store):

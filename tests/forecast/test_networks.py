@@ -12,9 +12,10 @@ from torch import sigmoid, tanh
 from torch.nn.functional import conv2d, cosine_similarity
 from torch.testing import assert_close
 
+from covercube.forecast.models.default.features import MEMBERS
 from covercube.forecast.models.sequence import sampling, validation_loss
 from covercube.forecast.networks.cells import ConvLSTMCell, SpatiotemporalCell, likeness
-from covercube.forecast.networks.committee import MEMBERS, Committee
+from covercube.forecast.networks.committee import Committee
 from covercube.forecast.networks.recurrent import ConvLSTM, PredRNN
 from covercube.forecast.networks.twin import Twin
 
@@ -64,7 +65,7 @@ def test_predrnns_memory_zigzags_and_its_two_increments_are_decoupled():
 
 
 def test_each_member_of_the_committee_is_a_gru():
-    committee, series = Committee(2, 5, 3, 3, 3, 0), torch.randn(8, 5, 10)
+    committee, series = Committee(2, 5, 3, 3, MEMBERS), torch.randn(8, 5, 10)
     torch.nn.init.normal_(committee.gate_bias)
     for member, state in enumerate(committee.remember(series)):
         gru = torch.nn.GRU(5, len(state))

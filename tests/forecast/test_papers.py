@@ -1,7 +1,9 @@
 """ConvLSTM, PredRNN and the twin, through the stage."""
 
 import json
-from dataclasses import replace
+import signal
+import subprocess
+import sys
 from importlib.resources import files
 
 import numpy as np
@@ -82,27 +84,42 @@ def test_a_split_by_sites_holds_out_whole_places(tmp_path, runner):
     assert card["network"]["filters"] == min(trials, key=lambda trial: trial["validation"])["filters"]
 
 
+KILLED = """
+import os, signal, sys
+from dataclasses import replace
+from covercube.forecast import stage
+from covercube.forecast.models import sequence
+from covercube.runner import Runner
+from tests.forecast.planted import forecast, pasture
+
+schedule, sampling = sequence.schedule, sequence.sampling
+sequence.schedule = lambda *given: replace(schedule(*given), checkpoint_seconds=0)
+sequence.sampling = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if given[-1] == 0.2 else sampling(*given)
+with Runner(workers=1) as runner:
+    forecast(sys.argv[1], runner, pasture(20, (8, 8)), command=stage.train, **{settings!r})
+"""
+
+
 @on_the_cpu
 def test_training_resumes_after_a_kill(tmp_path, runner, monkeypatch):
-    settings = {"model": "predrnn", **SMALL, "training": {"epochs": 3}, "command": stage.train}
-    whole = forecast(tmp_path / "whole", runner, pasture(20, (8, 8)), **settings)
-    schedule, epochs = sequence.schedule, []
-
-    def dying(context, horizon, progress):
-        epochs.append(round(10 * progress))
-        if epochs == [0, 1, 2]:
-            raise InputError("killed")
-        return sampling(context, horizon, progress)
-
-    sampling = sequence.sampling
-    monkeypatch.setattr(sequence, "schedule", lambda *given: replace(schedule(*given), checkpoint_seconds=0))
-    monkeypatch.setattr(sequence, "sampling", dying)
-    with pytest.raises(InputError, match="killed"):
-        forecast(tmp_path / "cut", runner, pasture(20, (8, 8)), **settings)
-    resumed = forecast(tmp_path / "cut", runner, None, **settings)
-    assert epochs == [0, 1, 2, 2]
+    """The process gets SIGKILL as its third epoch begins, and leaves its lease behind."""
+    settings = {"model": "predrnn", **SMALL, "training": {"epochs": 3}}
+    killed = subprocess.run([sys.executable, "-c", KILLED.format(settings=settings), tmp_path / "cut"])
+    assert killed.returncode == -signal.SIGKILL
+    whole = forecast(tmp_path / "whole", runner, pasture(20, (8, 8)), command=stage.train, **settings)
+    sampling, epochs = sequence.sampling, []
+    monkeypatch.setattr(sequence, "sampling", lambda *given: epochs.append(round(10 * given[-1])) or sampling(*given))
+    resumed = forecast(tmp_path / "cut", runner, None, command=stage.train, **settings)
+    assert epochs == [2]
     assert json.loads(resumed.files[0].read())["id"] == json.loads(whole.files[0].read())["id"]
     assert not (tmp_path / "cut/models/forecast/checkpoints").exists()
+
+
+@pytest.mark.parametrize(("network", "layers"), [({}, 1), ({"layers": 3}, 3)])
+def test_the_twin_has_one_layer_unless_told(tmp_path, runner, network, layers):
+    settings = {"model": "twin", "drivers": [], "context": 2, "site_size": 8, "training": {"epochs": 1}}
+    forecast(tmp_path, runner, pasture(16, (8, 8)), command=stage.train, network={"filters": 2, **network}, **settings)
+    assert description(tmp_path)["network"]["layers"] == layers
 
 
 def test_the_twin_learns_a_moving_rain_driven_signal_over_an_irregular_area(tmp_path, runner):

@@ -13,9 +13,16 @@ import xarray as xr
 from skimage.metrics import structural_similarity
 
 from covercube import InputError
-from covercube.forecast import stage
-from covercube.store import Variable
-from tests.forecast.planted import COVER, RAIN, best_baseline, first_lead, forecast, opened, pasture
+from covercube.core.grid import Window
+from covercube.core.location import Location
+from covercube.forecast import record, stage
+from covercube.forecast.models.default import forecasting
+from covercube.forecast.section import Forecast
+from covercube.learn.files import ModelFile
+from covercube.prospect import Prospect
+from covercube.store import Layout, Published, Variable
+from tests.forecast.planted import COVER, RAIN, best_baseline, contents, first_lead, forecast, opened, pasture
+from tests.stores import albers, periods
 
 SETTINGS = {"horizon": 8, "site_size": 16, "scenarios": ["dry", "wet", "observed"], "training": {"epochs": 4}}
 QUANTILES = ["cover_q05", "cover_q25", "cover", "cover_q75", "cover_q95"]
@@ -32,16 +39,12 @@ def landscape(count=48):
 @pytest.fixture(scope="module")
 def first(tmp_path_factory, runner):
     output = tmp_path_factory.mktemp("first")
-    return output, forecast(output, runner, landscape(), **SETTINGS)
+    return output, forecast(output, runner, landscape(), drawn=True, **SETTINGS)
 
 
 @pytest.fixture
 def copy(first, tmp_path):
     return shutil.copytree(first[0], tmp_path / "copy")
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_it_learns_a_moving_rain_driven_signal(first):
@@ -134,8 +137,9 @@ def test_future_seasons_cannot_change_a_hindcast(first, tmp_path, runner):
     assert not before.cover[3].equals(after.cover[3])
 
 
-def test_tiled_forecast_equals_untiled(first, tmp_path, runner):
-    """The model is applied, without training, to the same pixels in a cube of other tiles."""
+def test_tiled_forecast_equals_untiled(first, tmp_path, runner, monkeypatch):
+    """The model is applied, without training, to the same pixels in a cube of other tiles, read in bands."""
+    monkeypatch.setattr(forecasting, "_HISTORY_BYTES", 20_000)
     settings = {"horizon": 8, "trained": str(first[0]), "test_from": "2011-09"}
     forecast(tmp_path, runner, landscape(), tile=14, **settings)
     tiled = opened(tmp_path, "forecast")
@@ -219,7 +223,7 @@ def without_last_rain():
         (None, {"target": "covr"}, "forecast.target.*Did you mean 'cover'"),
         (None, {"thresholds": [50, 70, 170]}, "170 is not inside the range of 'cover', 0 to 100"),
         (None, {"seed": 1}, "`forecast.seed` has changed.*covercube train"),
-        (None, {"horizon": 4}, "the horizon has changed.*--overwrite"),
+        (None, {"horizon": 9}, "horizon of 8.*covercube train"),
         (None, {"trained": "/no/such/output"}, "there is no model at"),
     ],
 )
@@ -262,19 +266,49 @@ def test_empty_seasons_are_no_history(tmp_path, runner):
         ({"drivers": []}, r"trained with `drivers: \[rain\]`"),
         ({"horizon": 9}, "horizon of 8"),
         ({"test_from": "2005"}, "after `test_from`"),
+        ({"shape": (20, 27)}, "has seen this area up to 2009-03-01, and the cube ends with 2004-12"),
     ],
 )
 def test_a_trained_model_refuses_other_variables_units_or_steps(first, tmp_path, runner, changes, message):
     with pytest.raises(InputError, match=message):
-        forecast(tmp_path, runner, pasture(20, (4, 4)), trained=str(first[0]), **changes)
+        forecast(tmp_path, runner, pasture(20, changes.pop("shape", (4, 4))), trained=str(first[0]), **changes)
 
 
-def test_only_train_fits_again_and_the_newest_issue_follows(tmp_path, runner):
-    arrays, settings = pasture(24, (4, 4)), {"training": {"epochs": 1}}
-    old = forecast(tmp_path, runner, {name: values[:20] for name, values in arrays.items()}, **settings)
-    trained = forecast(tmp_path, runner, arrays, command=stage.train, **settings)
-    new = forecast(tmp_path, runner, None, **settings)
-    ids = [old.store.notes["models"]["2004-12"], json.loads(trained.files[0].read())["id"]]
-    assert list(new.store.notes["models"].values()) == ids
-    assert ids[0] != ids[1]
-    assert opened(tmp_path, "hindcast").sizes["issued"] == 6
+def test_a_short_history_is_foreseen_from_the_layout_alone(tmp_path):
+    layout = Layout(albers((4, 4)), (), periods(12), (COVER,))
+    output = Location(str(tmp_path))
+    prospect = Prospect(Published(output / "cube.zarr", layout, {}, {}), output)
+    with pytest.raises(InputError, match=r"too short.*needs 10 seasons"):
+        stage.foresee(prospect, Forecast(target="cover", horizon=2))
+    stage.foresee(prospect, Forecast(target="cover", horizon=2, test_from="2002-12"))
+
+
+def test_a_few_series_are_forecast_without_torch_or_a_network(tmp_path, runner, monkeypatch):
+    monkeypatch.setitem(sys.modules, "covercube.forecast.models.default.adjusting", None)
+    outcome = forecast(tmp_path, runner, pasture(100, (2, 3)))
+    assert first_lead(outcome)["model"] < 0.8 * best_baseline(outcome)
+
+
+def test_only_the_first_leads_median_is_corrected_by_the_network(first):
+    trust = ModelFile.find(Location(f"{first[0]}/models/forecast")).weights["0.trust"][0, :, 0]
+    assert (trust > 0).tolist() == [True] + [False] * 7
+
+
+def test_limits_from_training_give_way_where_the_land_is_past_them(tmp_path, runner):
+    """The model learns where NDVI is never negative, and is applied where there is a lake."""
+    ndvi = np.random.default_rng(0).normal(0.5, 0.02, (24, 3, 4)).astype(np.float32)
+    settings = {"target": "ndvi", "drivers": []}
+    forecast(tmp_path / "land", runner, {"ndvi": ndvi[..., :3]}, **settings)
+    ndvi[:, 0] -= 0.8
+    ndvi[:, 1] = (ndvi[:, 1] - 0.5).clip(0)
+    forecast(tmp_path / "lake", runner, {"ndvi": ndvi}, trained=str(tmp_path / "land"), **settings)
+    issued = opened(tmp_path / "lake", "forecast")
+    np.testing.assert_allclose(issued.ndvi[..., 0, :], -0.3, atol=0.04)
+    assert issued.ndvi_q05[..., 1, :].min() == 0
+
+
+def test_a_coarse_window_is_averaged_in_parts(first, monkeypatch):
+    monkeypatch.setattr(record, "_FINE_PIXELS", 7)
+    coarse = record.Record.of(Published.open(Location(f"{first[0]}/cube.zarr")), ["cover"], 3)
+    means = opened(first[0], "cube").cover[4:6].coarsen(y=3, x=3, boundary="pad").mean()
+    np.testing.assert_allclose(coarse.read("cover", [4, 5], Window(1, 1, 6, 8)), means[:, 1:, 1:], rtol=1e-5)

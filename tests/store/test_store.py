@@ -151,7 +151,7 @@ def test_a_conflicting_layout_needs_overwrite(job, change, cause):
     assert list(opened(job).data_vars) == [name]
 
 
-def test_a_forecast_store_dates_each_lead(job):
+def test_a_forecast_store_dates_each_lead_and_can_gain_leads_but_not_lose_them(job):
     layout = Layout(GRID, tuple(GRID.tiles), periods(1), (Variable("cover"),), leads=2)
     draft = job.draft("forecast", layout)
     parts = {tile: field(2)[tile.inside(GRID.window)] for tile in GRID.tiles}
@@ -161,6 +161,11 @@ def test_a_forecast_store_dates_each_lead(job):
     forecast = opened(job, "forecast")
     np.testing.assert_array_equal(forecast.cover[0], field(2))
     assert forecast.cover.valid_time.dt.strftime("%Y-%m").values.tolist() == [["2000-06", "2000-09"]]
+    job.publish(job.draft("forecast", replace(layout, leads=3)))
+    xr.testing.assert_equal(opened(job, "forecast").cover.dropna("lead", how="all"), forecast.cover)
+    assert opened(job, "forecast").lead.values.tolist() == [1, 2, 3]
+    with pytest.raises(InputError, match="the horizon has changed"):
+        job.draft("forecast", layout)
 
 
 def test_append_revise_and_replace_work_on_an_fsspec_url(runner, tmp_path):

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from covercube.forecast.record import Floats
 from covercube.kernels.climatology import ANOMALY, LAST, LATEST, LEVEL, MEAN, STATISTICS, follow
-
-Floats = NDArray[np.float32]
 
 
 def follow_target(series: Floats, per_year: int, first: int, extra: int = 0) -> Floats:
@@ -53,15 +52,15 @@ def fit_damping(series: Floats, horizon: int, per_year: int) -> list[float]:
     return factors
 
 
-def least_absolute(terms: Floats, outcome: Floats, prior: Floats, pull: float) -> Floats:
-    """Weights for (term, case) that minimise the mean absolute error, drawn toward `prior` with strength `pull`."""
+def least_absolute(terms: Floats, outcome: Floats, prior: Floats, pull: Floats) -> Floats:
+    """Weights for (term, case) that minimise the mean absolute error, drawn toward `prior` each with its `pull`."""
     design, residual = terms.astype(np.float64), (outcome - prior @ terms).astype(np.float64)
     if not residual.any():
         return prior
     size, step = abs(residual).mean(), np.zeros(len(prior))
     for _ in range(6):
         weighted = design / np.maximum(abs(residual - step @ design), 0.1 * size) / len(residual)
-        step = np.linalg.solve(weighted @ design.T + pull * size * np.eye(len(prior)), weighted @ residual)
+        step = np.linalg.solve(weighted @ design.T + np.diag(size * pull), weighted @ residual)
     return (prior + step).astype(np.float32)
 
 

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
 from covercube.core.periods import MONTHS, Period, Step
 from covercube.forecast.section import Forecast, Kind, Network
 from covercube.learn.files import ModelFile
 from covercube.store import Published
+
+FOLDER = "models/forecast"
 
 
 class _Frozen(BaseModel):
@@ -22,8 +25,9 @@ class _Frozen(BaseModel):
 class Layer(_Frozen):
     """A target or a driver, as the training periods showed it.
 
-    `floor` and `ceiling` bound a forecast, `low` is the 20th percentile, and `wet` is whether the layer rises
-    with the first driver.
+    `floor` and `ceiling` bound a forecast; if `yielding`, not at a pixel that has lately been past them. `low` is
+    the 20th percentile, `wet` is whether the layer rises with the first driver, and `definition` is a fingerprint
+    of how the cube made it.
     """
 
     name: str
@@ -36,6 +40,8 @@ class Layer(_Frozen):
     floor: float | None
     ceiling: float | None
     wet: bool
+    yielding: bool = False
+    definition: str | None = None
 
     @property
     def span(self) -> float:
@@ -120,6 +126,16 @@ class Card(_Frozen):
         if section.horizon > self.horizon:
             return f"it was trained for a horizon of {self.horizon}, and the recipe asks for {section.horizon}"
         return None
+
+    def hindsight(self, cube: Published) -> str | None:
+        """Says so if the model has learned from the very periods that it would forecast."""
+        if self.split.area == area_of(cube) and cube.periods[-1].end < self.split.trained_until:
+            return f"it has seen this area up to {self.split.trained_until}, and the cube ends with {cube.periods[-1]}"
+        return None
+
+
+def area_of(cube: Published) -> str:
+    return fingerprint(cube.grid.to_json(), [(tile.row, tile.col) for tile in cube.tiles])
 
 
 def _units(units: str | None) -> str:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from covercube.forecast.record import Floats
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q75": 0.75, "q95": 0.95}
 
 LEVELS = np.array([0.001, 0.005, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.995, 0.999])
 """The levels at which a model's card holds its errors."""
-
-Floats = NDArray[np.float32]
 
 
 def calibrate(errors: Floats) -> list[float]:
@@ -21,6 +21,11 @@ def calibrate(errors: Floats) -> list[float]:
     return list((quantiles + 1e-6 * (LEVELS - 0.5)).tolist())  # strictly rising, so that it can be inverted
 
 
+def laplace_loss(error: Any, widening: Any) -> Any:
+    """The negative log-likelihood of errors in spreads, once the spread is multiplied by exp(widening)."""
+    return abs(error) * np.e**-widening + widening
+
+
 @dataclass(frozen=True)
 class Distribution:
     """A forecast over (lead, y, x). Whatever would fall outside `limits` is held at them."""
@@ -28,7 +33,7 @@ class Distribution:
     centre: Floats
     spread: Floats
     errors: Sequence[Sequence[float]]
-    limits: tuple[float, float]
+    limits: tuple[Any, Any]
 
     def quantile(self, level: float) -> Floats:
         steps = np.array([np.interp(level, LEVELS, errors) for errors in self.errors], np.float32)

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
-from covercube.forecast.card import Card
+from covercube.forecast.card import FOLDER, Card
 from covercube.forecast.checks import check_thresholds
 from covercube.forecast.distribution import calibrate
+from covercube.forecast.history import step_of
 from covercube.forecast.models import Course, model_named
 from covercube.forecast.section import Forecast
-from covercube.forecast.split import choose, step_of
+from covercube.forecast.split import choose
 from covercube.learn.files import ModelFile
 from covercube.store import Published
-
-FOLDER = "models/forecast"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Fit:
         cube, section, model = Published.open(self.output / "cube.zarr"), self.section, model_named(self.section.model)
         started, worked, split = time.monotonic(), time.process_time(), choose(cube, section)
         periods, targets = step_of(cube, split.trained_until), len(section.target)
-        sample, layers = draw_sample(cube, section, split.train, periods)
+        sample, layers = draw_sample(cube, section, split.train, periods, self.threads)
         check_thresholds(section.thresholds or (), layers[:targets])
         per_year = cube.periods[0].per_year
         card = Card(

@@ -1,16 +1,18 @@
 """The task that forecasts one tile of forecast.zarr or hindcast.zarr."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covercube.core.grid import Window
-from covercube.forecast.card import Card
+from covercube.forecast.card import Card, Layer
 from covercube.forecast.distribution import QUANTILES, Distribution
+from covercube.forecast.layout import FLAG, below, supposing
 from covercube.forecast.models import Prediction, Request, model_named
-from covercube.forecast.variables import FLAG, below, supposing
+from covercube.forecast.record import Floats
 from covercube.store import Slices
 
 
@@ -18,11 +20,12 @@ from covercube.store import Slices
 class IssueTile:
     """Forecasts one tile. `steps` maps each period of the cube to issue from to its place in the store.
 
-    Only the `sites`, if there are any, get values.
+    Only the `sites`, if there are any, get values, and of the store's `leads` only those that are requested.
     """
 
     request: Request
     tile: Window
+    leads: int
     steps: Mapping[int, int]
     thresholds: tuple[float, ...]
     periods: int
@@ -30,45 +33,57 @@ class IssueTile:
 
     def __call__(self) -> Slices:
         card, request = Card.of(self.request.model), self.request
-        predictions = model_named(card.model).predict(request)
-        for issue, prediction in zip(request.issues, predictions, strict=True):
-            for name, values in self._products(card, issue, prediction):
+        first, known = request.issues[0] + 1 - card.context, request.issues[-1] + 1
+        targets = [request.record.read(layer.name, range(first, known), request.window) for layer in card.targets]
+        for issue, prediction in zip(request.issues, model_named(card.model).predict(request), strict=True):
+            recent = [series[: issue + 1 - first][-card.context :] for series in targets]
+            for name, values in self._products(card, issue, prediction, recent):
                 yield name, self.steps[issue], self._on_tile(values)
 
-    def _products(self, card: Card, issue: int, prediction: Prediction) -> Iterator[tuple[str, NDArray[np.float32]]]:
-        horizon, forecast = self.request.horizon, np.zeros(self.request.window.shape, bool)
-        for index, target in enumerate(card.targets):
-            recent = self._seen(target.name, range(issue + 1 - card.context, issue + 1)) & self._wanted()
-            forecast |= recent
-            centre = np.where(recent, prediction.centre[index], np.nan)
-            distribution = Distribution(centre, prediction.spread[index], card.errors[index][:horizon], target.limits)
-            yield target.name, np.clip(centre, *target.limits)
+    def _products(
+        self, card: Card, issue: int, prediction: Prediction, recent: list[Floats]
+    ) -> Iterator[tuple[str, Floats]]:
+        request, forecast = self.request, np.zeros(self.request.window.shape, bool)
+        for index, (target, context) in enumerate(zip(card.targets, recent, strict=True)):
+            seen, limits = np.isfinite(context).any(0) & self._wanted(), self._limits(target, context)
+            forecast |= seen
+            centre = np.where(seen, prediction.centre[index], np.nan)
+            distribution = Distribution(centre, prediction.spread[index], card.errors[index][: request.horizon], limits)
+            yield target.name, np.clip(centre, *limits)
             for name, level in QUANTILES.items():
                 yield f"{target.name}_{name}", distribution.quantile(level)
             for threshold in self.thresholds:
                 yield below(target.name, threshold), distribution.below(threshold)
             for scenario, values in prediction.scenarios.items():
-                supposed = np.where(recent, np.clip(values[index], *target.limits), np.nan)
+                supposed = np.where(seen, np.clip(values[index], *limits), np.nan)
                 if scenario == "observed":
                     supposed[self.periods - issue - 1 :] = np.nan
                 yield supposing(target.name, scenario), supposed
         if card.drivers:
-            present = np.logical_and.reduce([self._seen(driver.name, [issue]) for driver in card.drivers])
-            yield FLAG, np.broadcast_to(np.where(forecast, ~present, np.float32(np.nan)), centre.shape)
+            drivers = np.concatenate([request.record.read(each.name, [issue], request.window) for each in card.drivers])
+            flag = np.where(forecast, np.isnan(drivers).any(0), np.float32(np.nan))
+            yield FLAG, np.broadcast_to(flag, centre.shape)
 
-    def _seen(self, name: str, steps: Sequence[int]) -> NDArray[np.bool_]:
-        return np.asarray(np.isfinite(self.request.record.read(name, steps, self.request.window)).any(0))
+    def _limits(self, target: Layer, context: Floats) -> tuple[Any, Any]:
+        """The cube's valid range holds everywhere. Limits from training give way at a pixel that is past them."""
+        (floor, ceiling), attrs = target.limits, self.request.record.arrays[target.name].variable.attrs
+        if not target.yielding:
+            return floor, ceiling
+        lowest, highest = np.float32(attrs.get("valid_min", -np.inf)), np.float32(attrs.get("valid_max", np.inf))
+        rounding = 1e-4 * target.span
+        under, over = (context < floor - rounding).any(0), (context > ceiling + rounding).any(0)
+        return np.where(under, lowest, max(floor, lowest)), np.where(over, highest, min(ceiling, highest))
 
     def _wanted(self) -> NDArray[np.bool_]:
         window = self.request.window
         wanted = np.full(window.shape, not self.sites)
         for site in self.sites:
-            wanted[(site & window).inside(window)] = True
+            wanted[site.inside(window)] = True
         return wanted
 
-    def _on_tile(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        if self.request.window == self.tile:
+    def _on_tile(self, values: Floats) -> Floats:
+        if values.shape == (self.leads, *self.tile.shape):
             return values
-        whole = np.full((len(values), *self.tile.shape), np.nan, np.float32)
-        whole[self.request.window.inside(self.tile)] = values
+        whole = np.full((self.leads, *self.tile.shape), np.nan, np.float32)
+        whole[: len(values)][self.request.window.inside(self.tile)] = values
         return whole

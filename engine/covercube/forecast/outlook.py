@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
 
 from covercube.core.digest import fingerprint
 from covercube.core.grid import Window
-from covercube.core.periods import Period
 from covercube.forecast.card import Card
+from covercube.forecast.earlier import continued
+from covercube.forecast.history import step_of
 from covercube.forecast.issue import IssueTile
+from covercube.forecast.layout import forecast_layout, hindcast_layout, thresholds_of
 from covercube.forecast.models import Request
 from covercube.forecast.record import Record
 from covercube.forecast.section import Forecast
-from covercube.forecast.split import step_of
-from covercube.forecast.variables import thresholds_of, variables
 from covercube.job import Job
 from covercube.learn.files import ModelFile
 from covercube.learn.tiling import bounding
-from covercube.store import Draft, Layout, Piece, Published
-
-# A task holds the whole history of its tile, and a hindcast task holds several issues too.
-_FORECAST_TILE, _HINDCAST_TILE = 512, 256
+from covercube.store import Draft, Layout, Piece, Published, Slices
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Outlook:
     section: Forecast
     model: ModelFile
 
-    @property
+    @cached_property
     def card(self) -> Card:
         return Card.of(self.model)
 
@@ -44,65 +44,72 @@ class Outlook:
         size = max(8, step_of(self.cube, self.card.split.trained_until) // 9)
         return [issues[first : first + size] for first in range(0, len(issues), size)]
 
-    def record(self, coarsen: int = 1) -> Record:
-        return Record.of(self.cube, self.section.layers, coarsen)
+    def issue(self, held: Published | None) -> tuple[Published, int]:
+        """Add the issue from the newest period to the `held` store, or redo it. Also says how many tasks ran."""
+        cube, section, newest = self.cube, self.section, forecast_layout(self.cube, self.section)
+        layout = continued(held, newest) if held else newest
+        notes = {**(held.notes if held else {"models": {}}), "inputs": cube.token(section.layers)}
+        notes["models"] = {**notes["models"], str(cube.periods[-1]): self.model.id}
+        if len(layout.periods) == 1:  # there is no earlier issue to keep anything for
+            layout = newest
+        elif held and ("horizon" in notes or held.layout.leads != section.horizon):
+            notes["horizon"] = section.horizon
+        draft, step = self._draft("forecast", layout), len(layout.periods) - 1
+        record = Record.of(cube, section.layers, section.coarsen)
+        asked = [variable.name for variable in newest.variables]
+        retired = [variable.name for variable in layout.variables if variable.name not in asked]
 
-    def issue(self) -> tuple[Published, int]:
-        """Add or redo the issue from the newest period. Returns the store, and how many tasks ran."""
-        before, newest = None if self.job.overwrite else self.job.find("forecast"), self.cube.periods[-1]
-        periods = [*(period for period in (before.periods if before else ()) if period < newest), newest]
-        models = {**(before.notes["models"] if before else {}), str(newest): self.model.id}
-        record = self.record(self.section.coarsen)
-        draft = self.job.draft("forecast", self._layout(record, periods, _FORECAST_TILE))
-        self._build(draft, record, [{len(self.cube.periods) - 1: len(periods) - 1}], "forecast")
-        notes = {"models": models, "inputs": self.cube.token(self.section.layers)}
+        def plan() -> Iterator[Piece]:
+            for piece in self._pieces(layout, asked, record, {len(cube.periods) - 1: step}):
+                yield replace(piece, inputs=fingerprint(piece.inputs, section.horizon)) if "horizon" in notes else piece
+                if retired:
+                    blank = partial(_blank, retired, step, (layout.leads, *piece.tile.shape))
+                    yield Piece(retired, [step], piece.tile, "retired", blank)
+
+        draft.build(self.job.runner, plan, "forecast", gpu=self.card.model != "default")
         return self.job.publish(draft, notes), draft.computed
 
     def hindcast(self) -> tuple[Published | None, int]:
         """Issue from every period that a test period follows. A cube without one has no hindcast."""
-        split = self.card.split
-        issues = range(max(1, step_of(self.cube, split.test_from)) - 1, len(self.cube.periods) - 1)
+        cube, split = self.cube, self.card.split
+        issues = range(max(1, step_of(cube, split.test_from)) - 1, len(cube.periods) - 1)
         if not issues:
             (self.job.output / "hindcast.zarr").remove()
             return None, 0
-        layout = self._layout(self.record(), self.cube.periods[issues[0] : -1], _HINDCAST_TILE)
-        sites = split.test if split.sampled else ()
+        layout, sites = hindcast_layout(cube, self.section, cube.periods[issues[0] : -1]), split.test * split.sampled
         tiles = tuple(tile for tile in layout.tiles if not sites or any((site & tile).size for site in sites))
-        draft = self.job.draft("hindcast", replace(layout, tiles=tiles), summary=True)
-        groups = [{issue: issue - issues[0] for issue in group} for group in self.batched(issues)]
-        self._build(draft, self.record(), groups, "hindcast", sites)
+        draft = self._draft("hindcast", replace(layout, tiles=tiles))
+        record, names = Record.of(cube, self.section.layers), [variable.name for variable in layout.variables]
+
+        def plan() -> Iterator[Piece]:
+            for group in self.batched(issues):
+                yield from self._pieces(draft.layout, names, record, {n: n - issues[0] for n in group}, sites)
+
+        draft.build(self.job.runner, plan, "hindcast", gpu=self.card.model != "default")
         held_out = "sites, over periods that training also saw" if split.shares_periods else "periods"
         return self.job.publish(draft, {"model": self.model.id, "held_out": held_out}), draft.computed
 
-    def _layout(self, record: Record, periods: Sequence[Period], largest_tile: int) -> Layout:
-        grid = replace(record.grid, tile=min(self.cube.grid.tile, largest_tile))
-        side = grid.tile * record.coarsen
-        touched = {(cell.row // side, cell.col // side) for tile in self.cube.tiles for cell in tile.cells(side, side)}
-        tiles = tuple(tile for tile in grid.tiles if (tile.row // grid.tile, tile.col // grid.tile) in touched)
-        held, simulated = tuple(variables(self.cube, self.section)), self.cube.layout.simulated or self.card.simulated
-        return Layout(grid, tiles, tuple(periods), held, self.section.horizon, simulated=simulated)
+    def _draft(self, store: str, layout: Layout) -> Draft:
+        """What holds no earlier forecast is replaced whenever its shape changes."""
+        held, free = self.job.find(store), store == "hindcast" or len(layout.periods) == 1
+        resized = free and held is not None and held.layout.leads != layout.leads
+        job = replace(self.job, overwrite=self.job.overwrite or resized)
+        return job.draft(store, replace(layout, simulated=layout.simulated or self.card.simulated), summary=free)
 
-    def _build(
-        self,
-        draft: Draft,
-        record: Record,
-        groups: Sequence[Mapping[int, int]],
-        label: str,
-        sites: Sequence[Window] = (),
-    ) -> None:
-        """Forecast every tile from each group of issues, which maps periods of the cube to steps of the store."""
+    def _pieces(
+        self, layout: Layout, names: list[str], record: Record, steps: Mapping[int, int], sites: Sequence[Window] = ()
+    ) -> Iterator[Piece]:
+        """Every tile, from one group of issues. `steps` maps periods of the cube to steps of the store."""
         section, periods, thresholds = self.section, len(self.cube.periods), self.thresholds
-        names = [variable.name for variable in draft.layout.variables]
-        foresight = section.horizon * ("observed" in section.scenarios)
+        known = min(periods, max(steps) + 1 + section.horizon * ("observed" in section.scenarios))
+        inputs = fingerprint(self.model.id, self.cube.token(section.layers, range(known)))
+        for tile in layout.tiles:
+            parts = tuple(site & tile for site in sites if (site & tile).size)
+            window = bounding(parts or [tile])
+            request = Request(self.model, record, window, list(steps), section.horizon, section.scenarios)
+            task = IssueTile(request, tile, layout.leads, steps, thresholds, periods, parts)
+            yield Piece(names, list(steps.values()), tile, inputs, task)
 
-        def plan() -> Iterator[Piece]:
-            for steps in groups:
-                seen = self.cube.token(section.layers, range(min(periods, max(steps) + 1 + foresight)))
-                for tile in draft.layout.tiles:
-                    parts = tuple(site & tile for site in sites if (site & tile).size)
-                    window = bounding(parts) if parts else tile
-                    request = Request(self.model, record, window, list(steps), section.horizon, section.scenarios)
-                    task = IssueTile(request, tile, steps, thresholds, periods, parts)
-                    yield Piece(names, list(steps.values()), tile, fingerprint(self.model.id, seen), task)
 
-        draft.build(self.job.runner, plan, label, gpu=self.card.model != "default")
+def _blank(names: Sequence[str], step: int, shape: tuple[int, ...]) -> Slices:
+    return [(name, step, np.broadcast_to(np.float32(np.nan), shape)) for name in names]

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from covercube.core.grid import Window
 from covercube.core.periods import Period, add_months
+from covercube.forecast.layout import below
 from covercube.forecast.outlook import Outlook
 from covercube.forecast.record import Record
-from covercube.forecast.variables import below
 from covercube.store import Array, Published
 
 _LARGEST = 700  # pixels along a map's longer side
@@ -64,7 +64,11 @@ def draw(outlook: Outlook, forecast: Published, scores: Sequence[Mapping[str, An
 def _overview(outlook: Outlook, forecast: Published, names: list[str]) -> NDArray[np.float32]:
     """The last observation of the first variable, then each variable's first lead, at every so many pixels."""
     stride, arrays = -(-max(forecast.grid.shape) // _LARGEST), [forecast.array(name) for name in names]
-    runner, record, last = outlook.job.runner, outlook.record(outlook.section.coarsen), len(outlook.cube.periods) - 1
+    runner, record, last = (
+        outlook.job.runner,
+        Record.of(outlook.cube, names[:1], outlook.section.coarsen),
+        len(outlook.cube.periods) - 1,
+    )
     thin = partial(_thin, record, arrays, last, len(forecast.periods) - 1, stride)
     images = np.full((len(names) + 1, *(-(-side // stride) for side in forecast.grid.shape)), np.nan, np.float32)
     for tile, part in zip(

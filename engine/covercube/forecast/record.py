@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from affine import Affine
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 
 from covercube.core.grid import Grid, Window
 from covercube.store import Array, Published
+
+Floats = NDArray[np.float32]
+
+_FINE_PIXELS = 2048  # along the side of what is read at once to be averaged
 
 
 @dataclass(frozen=True)
@@ -28,19 +33,22 @@ class Record:
         height, width = (-(-length // self.coarsen) for length in fine.shape)
         return replace(fine, transform=fine.transform @ Affine.scale(self.coarsen), shape=(height, width))
 
-    def read(self, name: str, steps: Sequence[int], window: Window) -> NDArray[np.float32]:
+    def read(self, name: str, steps: Sequence[int], window: Window) -> Floats:
         """One layer as (period, y, x). Periods before the first, like pixels off the grid, are NaN."""
         array, held = self.arrays[name], [step for step in steps if step >= 0]
         if self.coarsen == 1:
             values = array.read(held, window)
         else:
-            fine = window.zoom(self.coarsen)
-            values = np.stack([self._averaged(array.read(step, fine), window) for step in held])
+            values = np.empty((len(held), *window.shape), np.float32)
+            for (image, step), part in product(
+                zip(values, held, strict=True), window.split(_FINE_PIXELS // self.coarsen)
+            ):
+                image[part.inside(window)] = self._averaged(array.read(step, part.zoom(self.coarsen)), part)
         if early := len(steps) - len(held):
             values = np.concatenate([np.full((early, *window.shape), np.nan, np.float32), values])
         return values
 
-    def _averaged(self, image: NDArray[np.float32], window: Window) -> NDArray[np.float32]:
+    def _averaged(self, image: Floats, window: Window) -> Floats:
         squares = image.reshape(window.height, self.coarsen, window.width, self.coarsen)
         seen = np.isfinite(squares)
         with np.errstate(invalid="ignore"):

@@ -1,37 +1,36 @@
 """One pass over the training sites, for what every model needs: some pixels' histories, and each layer's range."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from covercube.core.digest import fingerprint
 from covercube.core.grid import Window
-from covercube.forecast.baselines import Floats
 from covercube.forecast.card import Layer
+from covercube.forecast.history import check_observed, no_values
+from covercube.forecast.record import Floats
 from covercube.forecast.section import Forecast
-from covercube.forecast.split import check_observed, no_values
-from covercube.learn.windows import Windows, sharing_chunks
+from covercube.learn.tiling import bounding, sharing_chunks
 from covercube.store import Published, Variable
 
 _PIXELS = 2048
 
 
 def draw_sample(
-    cube: Published, section: Forecast, sites: Sequence[Window], periods: int
+    cube: Published, section: Forecast, sites: Sequence[Window], periods: int, threads: int | None
 ) -> tuple[Floats, list[Layer]]:
     """Histories as (layer, period, 3, 3 * pixel), each pixel amid its neighbours; and the layers' descriptions."""
-    names, steps, squares, draws = section.layers, range(periods), [], []
-    lowest, highest = np.full((2, len(names)), np.nan)
-    for number, values in _histories(cube, section, sites, steps):
-        lowest = np.fmin(lowest, np.fmin.reduce(values, (0, 2, 3)))
-        highest = np.fmax(highest, np.fmax.reduce(values, (0, 2, 3)))
-        seen, rng = np.argwhere(np.isfinite(values[:, 0]).any(0)), np.random.default_rng([section.seed, number])
-        rows, cols = rng.permutation(seen)[: -(-2 * _PIXELS // len(sites))].T
-        padded = np.pad(values, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=np.nan)
-        squares.append(sliding_window_view(padded, (3, 3), (2, 3))[:, :, rows, cols])
-        draws.append(rng.random(len(rows)) * len(rows) / len(seen))  # so that a site counts as much as it is filled
-    if not squares:
+    names, steps, sites = section.layers, range(periods), [site & cube.grid.window for site in sites]
+    with ThreadPoolExecutor(threads or 1) as pool:
+        groups = pool.map(partial(_visit, cube, section, sites, steps), sharing_chunks(cube.grid.chunks, sites))
+        visits = [visit for group in groups for visit in group]
+    if not visits:
         raise no_values(names[0], cube, steps)
+    squares, draws, minima, maxima = zip(*visits, strict=True)
     chosen = np.concatenate(squares, 2)[:, :, np.argsort(np.concatenate(draws))[:_PIXELS]]
     sample = chosen.transpose(1, 0, 3, 2, 4).reshape(len(names), periods, 3, -1)
     centres = sample[:, :, 1, 1::3]
@@ -45,19 +44,25 @@ def draw_sample(
         _describe(
             cube.variable(name), values, float(low), float(high), _rises_with(values, rain, cube.periods[0].per_year)
         )
-        for name, values, low, high in zip(names, centres, lowest, highest, strict=True)
+        for name, values, low, high in zip(names, centres, np.fmin.reduce(minima), np.fmax.reduce(maxima), strict=True)
     ]
     return np.ascontiguousarray(sample), layers
 
 
-def _histories(
-    cube: Published, section: Forecast, sites: Sequence[Window], steps: range
-) -> Iterator[tuple[int, Floats]]:
-    """Each site that has values: its number, and its (period, layer, y, x) history."""
-    for group in sharing_chunks(cube, sites):
-        places, memory = [sites[number] for number in group], int(section.training.memory_gb * 1e9)
-        for batch in Windows(cube, section.layers, places, steps, len(steps), memory=memory).batches(1):
-            yield group[batch["place"][0]], batch["values"][0]
+def _visit(cube: Published, section: Forecast, sites: Sequence[Window], steps: range, group: list[int]) -> list[Any]:
+    """Of each site with values: some pixels' 3 x 3 histories, a random rank for each, and the layers' extremes."""
+    bounds, visits = bounding(sites[number] for number in group), []
+    layers = [cube.array(name).read(steps, bounds) for name in section.layers]
+    for number in group:
+        values = np.stack([layer[sites[number].inside(bounds)] for layer in layers], 1)
+        seen, rng = np.argwhere(np.isfinite(values[:, 0]).any(0)), np.random.default_rng([section.seed, number])
+        if len(seen):
+            rows, cols = rng.permutation(seen)[: -(-2 * _PIXELS // len(sites))].T
+            padded = np.pad(values, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=np.nan)
+            squares = sliding_window_view(padded, (3, 3), (2, 3))[:, :, rows, cols]
+            ranks = rng.random(len(rows)) * len(rows) / len(seen)  # so that a site counts as much as it is filled
+            visits.append((squares, ranks, np.fmin.reduce(values, (0, 2, 3)), np.fmax.reduce(values, (0, 2, 3))))
+    return visits
 
 
 def _describe(variable: Variable, values: Floats, minimum: float, maximum: float, wet: bool) -> Layer:
@@ -75,6 +80,8 @@ def _describe(variable: Variable, values: Floats, minimum: float, maximum: float
         floor=variable.attrs.get("valid_min", 0 if minimum >= 0 else None),
         ceiling=variable.attrs.get("valid_max", whole if maximum <= whole else None),
         wet=wet,
+        yielding=True,
+        definition=fingerprint(variable.definition),
     )
 
 

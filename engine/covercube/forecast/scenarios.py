@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from covercube.forecast.baselines import Floats, same_season
+from covercube.forecast.baselines import same_season
 from covercube.forecast.card import Layer
+from covercube.forecast.record import Floats
 from covercube.forecast.section import Scenario
 
 _WETNESS = {"dry": 0.2, "median": 0.5, "wet": 0.8}

@@ -10,29 +10,41 @@ from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
 from covercube.forecast.card import Card
 from covercube.forecast.checks import check_cube, check_newest, check_thresholds
-from covercube.forecast.keeping import current_model, new_model
+from covercube.forecast.earlier import continued, set_aside
+from covercube.forecast.keeping import current_model, new_model, usable_model
+from covercube.forecast.layout import forecast_layout
 from covercube.forecast.outlook import Outlook
 from covercube.forecast.section import Forecast
 from covercube.job import Job, Outcome
+from covercube.prospect import Prospect
 from covercube.store import Published
 
 PICTURE = "forecast.png"
 
 
+def foresee(prospect: Prospect, section: Forecast) -> None:
+    """Refuse what the cube's layout shows cannot be forecast, before any work is done."""
+    check_cube(prospect.cube, section)
+    if not prospect.overwrite and (held := prospect.find("forecast")):
+        continued(held, forecast_layout(prospect.cube, section))
+    usable_model(prospect.output, prospect.cube, section, prospect.overwrite)
+
+
 def run(job: Job, section: Forecast) -> Outcome:
     """Forecast from the newest period, and score the model against the baselines."""
-    cube, before = job.open("cube"), job.find("forecast")
-    check_cube(cube, section)
-    if before is None or before.notes["inputs"] != cube.token(section.layers):
+    cube, held = job.open("cube"), job.find("forecast")
+    foresee(Prospect(cube, job.output, overwrite=job.overwrite), section)
+    if held is None or held.notes["inputs"] != cube.token(section.layers):
         check_newest(cube, section, job.runner)
     outlook = Outlook(job, cube, section, current_model(job, cube, section))
     check_thresholds(outlook.thresholds, outlook.card.targets)
-    forecast, issued = outlook.issue()
+    kept = [set_aside(job, held)] if job.overwrite and held and held.periods != cube.periods[-1:] else []
+    forecast, issued = outlook.issue(None if job.overwrite else held)
     hindcast, tested = outlook.hindcast()
     metrics = _assessed(outlook, forecast, hindcast)
     model = f"{outlook.card.model} model {outlook.model.id}"
     summary = f"issued from {cube.periods[-1]} by the {model}. {_verdict(metrics, outlook.card)}"
-    files = job.output / PICTURE, job.output / "metrics/forecast.json"
+    files = job.output / PICTURE, job.output / "metrics/forecast.json", *kept
     return Outcome("forecast", summary, issued + tested, forecast, _shown(metrics), files)
 
 

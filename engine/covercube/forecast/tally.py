@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from covercube.core.grid import Window
-from covercube.forecast.baselines import Floats, baselines, follow_target
+from covercube.forecast.baselines import baselines, follow_target
 from covercube.forecast.card import Layer
 from covercube.forecast.distribution import QUANTILES
-from covercube.forecast.record import Record
+from covercube.forecast.layout import below, supposing
+from covercube.forecast.record import Floats, Record
 from covercube.forecast.section import Scenario
-from covercube.forecast.variables import below, supposing
 from covercube.kernels.similarity import structural_similarity
 from covercube.learn.tiling import bounding
 from covercube.store import Array
@@ -30,6 +30,7 @@ class Tally:
     """
 
     target: Layer
+    low: float
     damping: list[float]
     per_year: int
     record: Record
@@ -79,13 +80,12 @@ class Tally:
     def _compare(
         self, observed: Floats, methods: Images, products: Images, usual: Floats
     ) -> Iterator[dict[str, object]]:
-        """Low cover is what falls under the lowest threshold, or else under the training periods' 20th percentile."""
         truth = np.where(np.isnan(methods["model"]), np.nan, observed)
         scored = np.isfinite(truth)
         seen = truth[scored]
         if not seen.size:
             return
-        low, (floor, ceiling) = seen < min(self.thresholds, default=self.target.low), self.target.limits
+        low, (floor, ceiling) = seen < self.low, self.target.limits
         span = ceiling - floor if np.isfinite(ceiling - floor) else self.target.span
         land = {"pixels": seen.size, "low_pixels": low.sum(), "observed": seen.sum(dtype=float)}
         land["variation"] = seen.var(dtype=float) * seen.size
@@ -126,13 +126,12 @@ class Weather:
     """Each driver's mean over each site, by the site's number."""
 
     record: Record
-    drivers: tuple[str, ...]
     sites: Mapping[int, Window]
     steps: range
 
     def __call__(self) -> pd.DataFrame:
         window, means = bounding(self.sites.values()), {}
-        for name in self.drivers:
+        for name in self.record.arrays:
             series = self.record.read(name, self.steps, window)
             means[name] = [pd.Series(series[site.inside(window)].ravel()).mean() for site in self.sites.values()]
         return pd.DataFrame(means, index=list(self.sites))

@@ -16,20 +16,24 @@ from covercube.learn.training import Net, best_device, cpu_threads, device_of, m
 _LOADING = threading.Lock()
 
 
-def load_network(model: ModelFile, build: Callable[[Mapping[str, Any]], Net], *, cpu: bool = False) -> Net:
+def load_network(
+    model: ModelFile, build: Callable[[Mapping[str, Any]], Net], *, prefix: str = "", cpu: bool = False
+) -> Net:
     """The saved network, loaded once a process. `build` is a top-level function of the model's description.
 
-    It goes to the GPU if there is one, unless `cpu` says that it is too small to gain.
+    The names of its weights start with `prefix`. It goes to the GPU if there is one, unless `cpu` says that it is
+    too small to gain.
     """
     with _LOADING:
-        return cast(Net, _load(model, build, cpu))
+        return cast(Net, _load(model, build, prefix, cpu))
 
 
-@lru_cache(maxsize=4)
-def _load(model: ModelFile, build: Callable[[Mapping[str, Any]], nn.Module], cpu: bool) -> nn.Module:
+@lru_cache(maxsize=32)
+def _load(model: ModelFile, build: Callable[[Mapping[str, Any]], nn.Module], prefix: str, cpu: bool) -> nn.Module:
     with torch.device("meta"):  # no weights are drawn, so a training in another thread keeps its random numbers
         network = build(model.description)
-    network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()}, assign=True)
+    weights = model.weights
+    network.load_state_dict({name: torch.tensor(weights[prefix + name]) for name in network.state_dict()}, assign=True)
     return place(network, torch.device("cpu") if cpu else best_device()).eval()
 
 

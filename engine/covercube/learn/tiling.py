@@ -1,5 +1,6 @@
 """Seamless predictions from overlapping patches."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -70,6 +71,14 @@ class Patches:
         last = max(0, length - self.size)
         starts = [*range(0, last, self.size - self.overlap), last]
         return [start for start in starts if first - self.size < start < first + count]
+
+
+def sharing_chunks(chunks: tuple[int, int], places: Sequence[Window]) -> list[list[int]]:
+    """The places' numbers, grouped by the chunk that each starts in, so that a group is read at once."""
+    groups = defaultdict(list)
+    for index, place in enumerate(places):
+        groups[place.row // chunks[0], place.col // chunks[1]].append(index)
+    return list(groups.values())
 
 
 def bounding(windows: Iterable[Window]) -> Window:

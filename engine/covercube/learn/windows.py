@@ -2,22 +2,26 @@
 
 import io
 import tempfile
+import threading
 import weakref
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray
 import xbatcher
 from numpy.typing import NDArray
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from covercube.core.errors import CovercubeError
 from covercube.core.grid import Window
-from covercube.learn.tiling import bounding
-from covercube.store import Published
+from covercube.learn.tiling import bounding, sharing_chunks
+from covercube.store import Array, Published
 
-_LARGEST_BLOCK = 32_000_000
+_LARGEST_BLOCK = 16_000_000
 
 
 class Windows:
@@ -38,6 +42,7 @@ class Windows:
         *,
         memory: int,
         min_valid: float = 0,
+        threads: int | None = None,
     ) -> None:
         places = [place & store.grid.window for place in places]
         self.shape = max(place.height for place in places), max(place.width for place in places)
@@ -47,16 +52,17 @@ class Windows:
         self._file = io.BytesIO(bytes(size)) if size <= memory // 2 else tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-        dataset = store.dataset(chunks=None)[list(names)].isel(time=slice(steps.start, steps.stop))
-        shares = np.zeros((len(places), len(steps)))
-        for group in sharing_chunks(store, places):
-            bounds = bounding(places[index] for index in group)
-            for first, layers in _blocks(dataset, bounds, min(_LARGEST_BLOCK, memory // 8)):
-                for index in group:
-                    series = self._padded([layer[places[index].inside(bounds)] for layer in layers])
-                    shares[index, first : first + len(series)] = np.isfinite(series[:, 0]).mean((1, 2))
-                    self._keep(self._offset(index, first), series, size)
-        filled = np.lib.stride_tricks.sliding_window_view(shares, length, 1).mean(2)
+        self._places, self._shares, self._writing = places, np.zeros((len(places), len(steps))), threading.Lock()
+        lazy = {name: indexing.LazilyIndexedArray(_Layer(store.array(name), steps)) for name in names}
+        dataset = xarray.Dataset({name: (("time", "y", "x"), layer) for name, layer in lazy.items()})
+        budget = min(_LARGEST_BLOCK, memory // 8 // (threads or 1))
+        with ThreadPoolExecutor(threads or 1) as pool:
+            for group in sharing_chunks(store.grid.chunks, places):
+                bounds = bounding(places[index] for index in group)
+                list(
+                    pool.map(partial(self._decode, group, bounds), *zip(*_blocks(dataset, bounds, budget), strict=True))
+                )
+        filled = np.lib.stride_tricks.sliding_window_view(self._shares, length, 1).mean(2)
         self._starts = np.argwhere((filled > 0) & (filled >= min_valid))
 
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[dict[str, NDArray[Any]]]:
@@ -73,6 +79,13 @@ class Windows:
     def _offset(self, place: int, period: int) -> int:
         return int(place * len(self._steps) + period) * self._period_bytes
 
+    def _decode(self, group: list[int], bounds: Window, first: int, block: xarray.Dataset) -> None:
+        layers = [variable.to_numpy() for variable in block.variables.values()]
+        for index in group:
+            series = self._padded([layer[self._places[index].inside(bounds)] for layer in layers])
+            self._shares[index, first : first + len(series)] = np.isfinite(series[:, 0]).mean((1, 2))
+            self._keep(self._offset(index, first), series)
+
     def _padded(self, layers: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
         periods, height, width = layers[0].shape
         series = np.empty((periods, *self._window[1:]), np.float32)
@@ -80,27 +93,36 @@ class Windows:
         np.stack(layers, 1, out=series[..., :height, :width])
         return series
 
-    def _keep(self, offset: int, series: NDArray[np.float32], size: int) -> None:
+    def _keep(self, offset: int, series: NDArray[np.float32]) -> None:
         try:
-            self._file.seek(offset)
-            self._file.write(series.data)
+            with self._writing:
+                self._file.seek(offset)
+                self._file.write(series.data)
         except OSError as error:
+            size = self._offset(len(self._places), 0)
             raise CovercubeError(
                 f"The training sites need {size / 1e9:.1f} GB in {tempfile.gettempdir()}: {error.strerror}. "
                 "Point TMPDIR at a larger disk, allow more memory, or train on fewer sites."
             ) from None
 
 
-def sharing_chunks(store: Published, places: Sequence[Window]) -> list[list[int]]:
-    """The places' numbers, grouped so that a group can be read without decoding a chunk twice."""
-    (height, width), groups = store.grid.chunks, defaultdict(list)
-    for index, place in enumerate(places):
-        groups[place.row // height, place.col // width].append(index)
-    return list(groups.values())
+class _Layer(BackendArray):
+    """One layer at some steps, for xarray to read lazily. The store's own reader costs less than zarr's."""
+
+    def __init__(self, array: Array, steps: range) -> None:
+        self._array, self._steps = array, steps
+        self.shape, self.dtype = (len(steps), *array.grid.shape), np.dtype(np.float32)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
+
+    def _read(self, key: tuple[slice, slice, slice]) -> NDArray[np.float32]:
+        rows, cols = (range(length)[part] for length, part in zip(self.shape[1:], key[1:], strict=True))
+        return self._array.read(self._steps[key[0]], Window(rows.start, cols.start, len(rows), len(cols)))
 
 
-def _blocks(dataset: xarray.Dataset, bounds: Window, budget: int) -> Iterator[tuple[int, list[NDArray[Any]]]]:
-    """Runs of periods over the bounds: where each starts, and its layers as (period, y, x).
+def _blocks(dataset: xarray.Dataset, bounds: Window, budget: int) -> Iterator[tuple[int, xarray.Dataset]]:
+    """Runs of periods over the bounds, not yet read, each with where it starts.
 
     xbatcher drops a remainder that is shorter than its blocks, so that gets a generator of its own.
     """
@@ -108,7 +130,7 @@ def _blocks(dataset: xarray.Dataset, bounds: Window, budget: int) -> Iterator[tu
     first, periods = 0, dataset.sizes["time"]
     while first < periods:
         span = min(periods - first, max(1, budget // (4 * len(dataset) * bounds.size)))
-        dims = {"time": span, "y": bounds.height, "x": bounds.width}
-        for block in xbatcher.BatchGenerator(dataset.isel(time=slice(first, None), y=rows, x=cols), dims):
-            yield first, [np.broadcast_to(block[name].values, (span, *bounds.shape)) for name in dataset]
+        dims, rest = {"time": span, "y": bounds.height, "x": bounds.width}, slice(first, None)
+        for block in xbatcher.BatchGenerator(dataset.isel(time=rest, y=rows, x=cols), dims, preload_batch=False):
+            yield first, block
             first += span

@@ -1,5 +1,6 @@
-"""Which changes of layout a published store can take: new periods at its end, and new variables."""
+"""Which changes of layout a published store can take: new periods at its end, new variables, and more leads."""
 
+from dataclasses import replace
 from typing import Any
 
 from covercube.store.layout import Layout
@@ -20,7 +21,7 @@ def frame(layout: Layout) -> dict[str, Any]:
 
 def conflict(old: Layout, new: Layout) -> str | None:
     """Why the new layout cannot extend the old one, or None if it can."""
-    if changed := _differences(frame(old), frame(new)):
+    if changed := _differences(frame(old), frame(replace(new, leads=min(new.leads, old.leads)))):
         return f"{changed[0]} has changed"
     if new.periods[: len(old.periods)] != old.periods:
         return f"it holds the {old.periods[0].step}s {old.periods[0]} to {old.periods[-1]}, and can only add later ones"

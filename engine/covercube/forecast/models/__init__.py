@@ -1,17 +1,16 @@
-"""The models that a recipe can choose. Each module fits and predicts, and importing one imports torch."""
+"""The models that a recipe can choose. Each module fits and predicts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-import numpy as np
 from numpy.typing import NDArray
 
 from covercube.core.grid import Window
 from covercube.core.location import Location
 from covercube.forecast.card import Card
-from covercube.forecast.record import Record
+from covercube.forecast.record import Floats, Record
 from covercube.forecast.section import Forecast, Kind, Network, Scenario
 from covercube.learn.files import ModelFile
 from covercube.store import Published
@@ -19,7 +18,6 @@ from covercube.store import Published
 if TYPE_CHECKING:
     from covercube.learn.windows import Windows
 
-Floats = NDArray[np.float32]
 
 _MODULES: dict[Kind, str] = {"default": "default", "convlstm": "sequence", "predrnn": "sequence", "twin": "twin"}
 
@@ -44,7 +42,7 @@ class Course:
         from covercube.learn.windows import Windows
 
         names, memory = [layer.name for layer in self.card.layers], int(share * self.section.training.memory_gb * 1e9)
-        return Windows(self.cube, names, sites, steps, length, memory=memory, min_valid=min_valid)
+        return Windows(self.cube, names, sites, steps, length, memory=memory, min_valid=min_valid, threads=self.threads)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from covercube.core.errors import InputError
 from covercube.core.grid import Window
-from covercube.forecast.baselines import Floats
 from covercube.forecast.models import Course, Request
+from covercube.forecast.record import Floats
 from covercube.learn.tiling import Patches, Predict
 from covercube.learn.training import Schedule
 from covercube.learn.windows import Windows

@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from covercube.core.grid import Window
-from covercube.forecast.baselines import Floats
 from covercube.forecast.card import Card
 from covercube.forecast.models import Course, Fitted, Prediction, Request
 from covercube.forecast.models.images import Lessons, held_out_errors, mosaic, nothing_to_validate, schedule
 from covercube.forecast.networks.recurrent import ConvLSTM, PredRNN, Recurrent
+from covercube.forecast.record import Floats
 from covercube.forecast.scenarios import future
 from covercube.forecast.section import Network, Scenario, Search
 from covercube.kernels.similarity import structural_similarity

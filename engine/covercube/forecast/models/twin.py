@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from covercube.core.grid import Window
-from covercube.forecast.baselines import Floats
 from covercube.forecast.card import Card
 from covercube.forecast.models import Course, Fitted, Prediction, Request
 from covercube.forecast.models.images import Lessons, held_out_errors, mosaic, schedule
 from covercube.forecast.networks.twin import Twin
+from covercube.forecast.record import Floats
 from covercube.forecast.section import Network
 from covercube.forecast.split import twin_blocks
 from covercube.learn.inference import load_network, predicting, to_array
@@ -22,7 +22,7 @@ from covercube.learn.windows import Windows
 
 def fit(course: Course) -> Fitted:
     card, section, context = course.card, course.section, course.card.context
-    size = section.network.model_copy(update={} if "layers" in section.network.definition() else {"layers": 1})
+    size = section.network.model_copy(update={} if "layers" in section.network.model_fields_set else {"layers": 1})
     lessons, scaling = Lessons.in_time(course, card.split.train, 1, min_valid=0), _block_scaling(course)
 
     def batches(windows: Windows, rng: np.random.Generator | None = None) -> Iterator[Arrays]:
@@ -49,7 +49,7 @@ def fit(course: Course) -> Fitted:
         lambda twin, batch: twin.loss(batch["values"], batch["block"]),
         validate,
     )
-    trained = train(lesson, schedule(course, 300, 20), course.checkpoints / "network")
+    trained = train(lesson, schedule(course, 300, 20), course.checkpoints / f"layers-{size.layers}")
     pairs = (
         (
             _forecast(trained.network, card.horizon, batch["values"][:, :context], batch["block"]),

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-MEMBERS = 4
 _UNITS = 6
 _HIDDEN = 12
 
@@ -13,31 +12,18 @@ class Committee(nn.Module):
     """Each member is fitted without a quarter of the years, so together they score every period as held-out data.
 
     The members run side by side as batched matrix products, with pixels on the last axis of everything.
-    The buffers are fitted outside the training loop: `blend` holds each member's weights for the terms, `trust`
-    the share of the network's two adjustments that validation supports, `spread` the weights of the spread's
-    predictors, and `response` the effect of future drivers. `unit` is the usual size of an anomaly.
     """
 
-    blend: Tensor
-    trust: Tensor
-    spread: Tensor
-    response: Tensor
-    unit: Tensor
-
-    def __init__(self, leads: int, series: int, traits: int, terms: int, spreads: int, futures: int) -> None:
+    def __init__(self, leads: int, series: int, traits: int, terms: int, members: int) -> None:
         super().__init__()
-        self.read = _weights(MEMBERS * 3 * _UNITS, series)
-        self.recall = _weights(MEMBERS, 3 * _UNITS, _UNITS)
-        self.gate_bias = nn.Parameter(torch.zeros(MEMBERS * 3 * _UNITS, 1))
-        self.from_state = _weights(MEMBERS, _HIDDEN, _UNITS)
-        self.from_traits = _weights(MEMBERS * _HIDDEN, traits)
-        self.lead_bias = nn.Parameter(torch.zeros(leads, MEMBERS * _HIDDEN, 1))
-        self.out = nn.Parameter(torch.zeros(MEMBERS, terms + 1, _HIDDEN))  # it starts as the blend alone
-        self.register_buffer("blend", torch.zeros(leads, MEMBERS, terms))
-        self.register_buffer("trust", torch.zeros(2, leads, 1))
-        self.register_buffer("spread", torch.zeros(leads, 1, spreads))
-        self.register_buffer("response", torch.zeros(leads, 1, futures))
-        self.register_buffer("unit", torch.ones(()))
+        self.members = members
+        self.read = _weights(members * 3 * _UNITS, series)
+        self.recall = _weights(members, 3 * _UNITS, _UNITS)
+        self.gate_bias = nn.Parameter(torch.zeros(members * 3 * _UNITS, 1))
+        self.from_state = _weights(members, _HIDDEN, _UNITS)
+        self.from_traits = _weights(members * _HIDDEN, traits)
+        self.lead_bias = nn.Parameter(torch.zeros(leads, members * _HIDDEN, 1))
+        self.out = nn.Parameter(torch.zeros(members, terms + 1, _HIDDEN))  # it starts as the blend alone
 
     def forward(self, series: Tensor, traits: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:
         """Each member's correction to its blend, and to the logarithm of the spread, as (lead, member, pixel).
@@ -47,34 +33,23 @@ class Committee(nn.Module):
         leads, pixels = len(terms), terms.shape[-1]
         recalled = (self.from_state @ self.remember(series)).flatten(0, 1)
         hidden = torch.baddbmm(self.lead_bias[:leads] + recalled, self.from_traits.expand(leads, -1, -1), traits)
-        out = self.out @ _tanh(hidden).view(leads, MEMBERS, _HIDDEN, pixels)
+        out = self.out @ _tanh(hidden).view(leads, self.members, _HIDDEN, pixels)
         return (out[:, :, :-1] * terms[:, None]).sum(2), out[:, :, -1]
 
     def remember(self, series: Tensor) -> Tensor:
         """The members' GRU states after the last period, as (member, unit, pixel)."""
-        read, recall = torch.cat([self.read, self.gate_bias], 1).view(MEMBERS, 3, _UNITS, -1), self.recall
+        read, recall = torch.cat([self.read, self.gate_bias], 1).view(self.members, 3, _UNITS, -1), self.recall
         (read_gates, read_new), (recall_gates, recall_new) = read.split(2, 1), recall.split(2 * _UNITS, 1)
         # One product a period gives both gates and both halves of the new state.
         gates = torch.cat([read_gates.flatten(1, 2), recall_gates], 2)
         weights = torch.cat([gates, pad(read_new[:, 0], (0, _UNITS)), pad(recall_new, (read.shape[-1], 0))], 1)
-        state = series.new_zeros(MEMBERS, _UNITS, series.shape[-1])
+        state = series.new_zeros(self.members, _UNITS, series.shape[-1])
         for period in pad(series, (0, 0, 0, 1), value=1):
-            sums = torch.bmm(weights, torch.cat([period.expand(MEMBERS, -1, -1), state], 1))
+            sums = torch.bmm(weights, torch.cat([period.expand(self.members, -1, -1), state], 1))
             gates, seen, kept = sums.split([2 * _UNITS, _UNITS, _UNITS], 1)
             reset, update = gates.sigmoid().chunk(2, 1)
             state = torch.lerp(_tanh(torch.addcmul(seen, reset, kept)), state, update)
         return state
-
-    def consensus(self, series: Tensor, traits: Tensor, terms: Tensor, spreads: Tensor) -> tuple[Tensor, Tensor]:
-        """The departure from the base, and its spread, as (lead, pixel)."""
-        leads = len(terms)
-        departure = (self.blend[:leads].mean(1, keepdim=True) @ terms)[:, 0]
-        spread = (self.spread[:leads] @ spreads)[:, 0]
-        if not self.trust.any():
-            return departure, spread
-        correction, widening = self(series, traits, terms)
-        trust = self.trust[:, :leads]
-        return departure + trust[0] * correction.mean(1), spread * (trust[1] * widening.mean(1)).exp()
 
 
 def _tanh(values: Tensor) -> Tensor:

@@ -1,17 +1,20 @@
 """What the default model sees of a pixel: its recent anomalies, and simple forecasts made from its own past."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
-from covercube.forecast.baselines import Floats, filled, follow_target, same_season, simple_terms
+from covercube.forecast.baselines import filled, follow_target, same_season, simple_terms
 from covercube.forecast.card import Card, Layer
+from covercube.forecast.record import Floats
 from covercube.kernels import climatology as stats
 from covercube.kernels.climatology import follow, neighbourhood, sensitivity
 
 BLEND = ("anomaly", "drift", "flatter cycle", "last year", "mixture", "score", "neighbours", "score drift")
 """The terms of the blend, each a departure from climatology. Each driver adds four."""
+
+MEMBERS = 4
+"""How many blends and networks there are. Each is fitted without a quarter of the years."""
 
 FUTURE_LAGS = 3
 _NEIGHBOURS = stats.STATISTICS
@@ -21,25 +24,10 @@ _LARGEST_DRIVER = 8.0
 _BREAK_BEGINS, _BREAK_WHOLE = 1.2, 2.0  # how many times worse than a rule that follows the level climatology has done
 
 
-class Features(NamedTuple):
-    """`series` is (period, feature, pixel), `base` is (lead, pixel), and the rest are (lead, feature, pixel).
-
-    A forecast is the base plus a weighted sum of the terms. All but the base are in units of the usual anomaly,
-    or have none.
-    """
-
-    series: Floats
-    traits: Floats
-    terms: Floats
-    spreads: Floats
-    base: Floats
-
-
 def sizes(card: Card) -> dict[str, int]:
-    """How many features of each kind there are."""
-    drivers = len(card.drivers)
-    terms = len(BLEND) + 4 * drivers
-    return {"series": 3 + drivers, "traits": terms + 6, "terms": terms, "spreads": 4, "futures": FUTURE_LAGS * drivers}
+    """How many features of each kind the network reads."""
+    terms = len(BLEND) + 4 * len(card.drivers)
+    return {"series": 3 + len(card.drivers), "traits": terms + 6, "terms": terms}
 
 
 def memory(card: Card) -> int:
@@ -72,37 +60,49 @@ def summarised_scores(summary: Floats) -> Floats:
     return summary[_DRIVERS::2]
 
 
-def features(card: Card, target: Layer, unit: float, summary: Floats, horizon: int) -> Features:
-    """From a (statistic, period, pixel) summary that ends at the issue."""
-    now, seasons, recent = summary[:, -1], same_season(horizon, card.per_year), summary[:, -card.context :]
-    last, last_year, climatology, anomaly = simple_terms(summary, horizon, card.per_year)
-    noise = filled(now[stats.NOISE] / unit, 1) + 0.05
-    spread = filled(summary[stats.SPREAD, seasons] / unit + 0.05, noise)
-    scores = filled(recent[stats.SCORE], 0)
-    series = [scores, recent[_NEIGHBOURS], np.isnan(recent[stats.SCORE]), *summarised_scores(recent)]
+class Features:
+    """From a (statistic, period, pixel) summary that ends at the issue.
 
-    departures = anomaly, now[stats.DRIFT], last - climatology, last_year - climatology, now[stats.LEVEL] - climatology
-    anomaly, drift, persistence, last_year, flat = (departure / unit for departure in departures)
-    misses, years = now[stats.MISSES : stats.STATISTICS] / unit, summary[stats.COUNT, seasons]
-    mixture, broken = _mixture(misses, anomaly, drift, persistence, last_year), _broken(misses)
-    terms = [anomaly, drift, 4 * noise * np.tanh(flat / noise) / (years + 1), last_year, mixture]
-    terms += [spread * term for term in (scores[-1], now[_NEIGHBOURS], now[stats.SCORE_DRIFT])]
-    for (before, score), slope in zip(summarised_scores(summary[:, -2:]), now[_DRIVERS + 1 :: 2], strict=True):
-        terms += [spread * (2 * np.tanh(each / 2)) for each in (score, before)]
-        terms += [noise * score, spread * (score * slope)]
-    blended = _stacked(terms, climatology.shape)
+    A forecast is the `base`, which is (lead, pixel), plus a weighted sum of the `terms`, and its spread is a weighted
+    sum of the `spreads`. Those two are (lead, feature, pixel), in units of the usual anomaly.
+    """
 
-    levels = (climatology - target.mean, now[stats.LAST] - target.mean, climatology - now[stats.LEVEL])
-    traits = [*(blended / (2 * spread[:, None])).swapaxes(0, 1), *(level / target.deviation for level in levels)]
-    traits += [np.log(spread), np.log(filled(now[stats.SPREAD] / unit + 0.05, noise) / spread)]
-    traits += [3 / (years + 2)]
-    return Features(
-        _stacked(series, scores.shape) / np.float32(2),
-        np.clip(_stacked(traits, climatology.shape), -2.5, 2.5),
-        blended * (1 - broken),
-        _stacked([spread, noise, misses.min(0) / 8, np.ones_like(noise)], climatology.shape),
-        climatology + unit * broken * mixture,
-    )
+    def __init__(self, card: Card, unit: float, summary: Floats, horizon: int) -> None:
+        now, seasons = summary[:, -1], same_season(horizon, card.per_year)
+        last, last_year, climatology, anomaly = simple_terms(summary, horizon, card.per_year)
+        noise = filled(now[stats.NOISE] / unit, 1) + 0.05
+        spread = filled(summary[stats.SPREAD, seasons] / unit + 0.05, noise)
+
+        departures = anomaly, now[stats.DRIFT], *(each - climatology for each in (last, last_year, now[stats.LEVEL]))
+        anomaly, drift, persistence, last_year, flat = (departure / unit for departure in departures)
+        misses, years = now[stats.MISSES : stats.STATISTICS] / unit, summary[stats.COUNT, seasons]
+        mixture, broken = _mixture(misses, anomaly, drift, persistence, last_year), _broken(misses)
+        terms = [anomaly, drift, 4 * noise * np.tanh(flat / noise) / (years + 1), last_year, mixture]
+        terms += [spread * term for term in (filled(now[stats.SCORE], 0), now[_NEIGHBOURS], now[stats.SCORE_DRIFT])]
+        for (before, score), slope in zip(summarised_scores(summary[:, -2:]), now[_DRIVERS + 1 :: 2], strict=True):
+            terms += [spread * (2 * np.tanh(each / 2)) for each in (score, before)]
+            terms += [noise * score, spread * (score * slope)]
+
+        self._recent, self._unit, self._blended = summary[:, -card.context :], unit, _stacked(terms, climatology.shape)
+        self._climatology, self._noise, self._spread, self._years = climatology, noise, spread, years
+        self.terms: Floats = self._blended * (1 - broken)
+        self.spreads = _stacked([spread, noise, misses.min(0) / 8, np.ones_like(noise)], climatology.shape)
+        self.base = climatology + unit * broken * mixture
+
+    def for_network(self, target: Layer) -> tuple[Floats, Floats, Floats]:
+        """The recent series as (period, feature, pixel), the traits as (lead, feature, pixel), and the terms."""
+        recent, now, climatology, spread = self._recent, self._recent[:, -1], self._climatology, self._spread
+        scores = recent[stats.SCORE]
+        series = [filled(scores, 0), recent[_NEIGHBOURS], np.isnan(scores), *summarised_scores(recent)]
+        levels = (climatology - target.mean, now[stats.LAST] - target.mean, climatology - now[stats.LEVEL])
+        traits = [
+            *(self._blended / (2 * spread[:, None])).swapaxes(0, 1),
+            *(each / target.deviation for each in levels),
+        ]
+        traits += [np.log(spread), np.log(filled(now[stats.SPREAD] / self._unit + 0.05, self._noise) / spread)]
+        traits += [3 / (self._years + 2)]
+        halved = _stacked(series, scores.shape) / np.float32(2)
+        return halved, _stacked(traits, climatology.shape).clip(-2.5, 2.5), self.terms
 
 
 def _broken(misses: Floats) -> Floats:

@@ -1,32 +1,29 @@
-"""Fits the default model for one target: a blend of simple forecasts, then a network that adjusts the blend.
+"""Fits the default model for each target: a blend of simple forecasts, then networks that adjust the blend.
 
 Pixels share their weather, so a record holds only as many independent cases as it has periods. Every choice is
 therefore made by cross-validation over whole years, and every gain must stand out across periods.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy.optimize import nnls
-from torch import Tensor
 
 from covercube.core.errors import InputError
-from covercube.forecast.baselines import Floats, least_absolute
-from covercube.forecast.models import Course
-from covercube.forecast.models import features as feature
-from covercube.forecast.networks.committee import MEMBERS, Committee
+from covercube.forecast.baselines import least_absolute
+from covercube.forecast.distribution import laplace_loss
+from covercube.forecast.models import Course, Fitted
+from covercube.forecast.models.default import features as feature
+from covercube.forecast.models.default.blend import Blend
+from covercube.forecast.models.default.features import MEMBERS
+from covercube.forecast.record import Floats
 from covercube.kernels.climatology import ANOMALY, SCORE
-from covercube.learn.inference import predicting, to_array
-from covercube.learn.training import Arrays, Batch, Lesson, Schedule, Trained, feed, train
 
 _CASES = 24_000
-_STEPS = 60  # an epoch
-_PULL, _LATER_PULL = 5, 30  # in periods' worth of evidence, for the first lead and the others
+_PART = 128  # pixels whose neighbours' statistics are held at once
+_NETWORK_CASES, _NETWORK_PERIODS = 1000, 16  # with fewer, a network's gain in cross-validation is too often luck
+_SLOW_TERMS = "flatter cycle", "last year"  # these take a year, not a period, to give a new case
+_LATER_PULL, _SLOW_PULL = 6, 8  # how many times harder the later leads' weights, and the slow terms', are drawn
 _STANDARD_ERRORS = 1.5
 _TRUSTS = np.array([0, 0.25, 0.5, 0.75], np.float32)
 
@@ -50,38 +47,48 @@ class _Cases:
         return np.take_along_axis(by_member, self.fold[None, None], 1)[:, 0]
 
 
-def fit_target(course: Course, index: int) -> tuple[Trained[Committee], Floats]:
-    """The committee, and its held-out errors in spreads as (lead, case)."""
-    cases = _draw_cases(course, index)
-    terms, spreads = cases.inputs.terms, cases.inputs.spreads
-    blend = np.stack([_fit_blend(cases, lead, damping) for lead, damping in enumerate(course.card.damping[index])])
-    residuals = cases.outcome[:, None] - blend @ terms
-    error = cases.held_out(residuals)
-    spread_weights = np.stack([_fit_spread(*lead) for lead in zip(spreads, error, strict=True)])[:, None]
-    spread = (spread_weights @ spreads)[:, 0]
+def fit(course: Course) -> Fitted:
+    fitted = [_fit_target(course, index) for index in range(len(course.card.targets))]
+    return Fitted(
+        {f"{index}.{name}": array for index, each in enumerate(fitted) for name, array in each.weights.items()},
+        [each.errors[0] for each in fitted],
+        {target.name: each.training for target, each in zip(course.card.targets, fitted, strict=True)},
+    )
 
-    trained = _train(course, index, cases, residuals, spread)
-    with predicting(trained.network, exact=True) as tensor:
-        outputs = trained.network(*map(tensor, cases.inputs[:3]))
-        correction, widening = (cases.held_out(to_array(output)) for output in outputs)
-    shares = _TRUSTS[:, None, None]
-    trust = _supported(abs(error - shares * correction), cases.issue)
-    error = error - trust * correction
-    spread_trust = _supported(_laplace(error / spread, shares * widening), cases.issue)
-    spread = spread * np.exp(spread_trust * widening)
+
+def _fit_target(course: Course, index: int) -> Fitted:
+    cases = _draw_cases(course, index)
+    blend = np.stack([_fit_blend(cases, lead, damping) for lead, damping in enumerate(course.card.damping[index])])
+    residuals = cases.outcome[:, None] - blend @ cases.inputs.terms
+    error = cases.held_out(residuals)
+    spread_weights = np.stack([_fit_spread(*lead) for lead in zip(cases.inputs.spreads, error, strict=True)])[:, None]
+    spread = (spread_weights @ cases.inputs.spreads)[:, 0]
+
+    trust, weights, training = np.zeros((2, len(blend), 1), np.float32), {}, {}
+    issues = cases.issue[np.isfinite(error[0])]
+    if len(issues) >= _NETWORK_CASES and len(set(issues)) >= max(_NETWORK_PERIODS, MEMBERS * course.card.per_year):
+        from covercube.forecast.models.default.adjusting import adjustments, train_committee
+
+        inputs, shares = cases.inputs.for_network(course.card.targets[index]), _TRUSTS[:, None, None]
+        trained = train_committee(course, index, inputs, residuals, spread, cases.fold)
+        correction, widening = map(cases.held_out, adjustments(trained.network, inputs))
+        # Later leads' outcomes overlap the years that a member saw, which flatters its corrections to them.
+        trust[0, 0] = _supported(abs(error - shares * correction), cases.issue)[0]
+        error = error - trust[0] * correction
+        trust[1] = _supported(laplace_loss(error / spread, shares * widening), cases.issue)
+        spread, weights, training = spread * np.exp(trust[1] * widening), trained.weights, trained.summary
 
     response = np.stack([_fit_response(*lead) for lead in zip(cases.futures, error / spread, strict=True)])[:, None]
-    fitted = {"blend": blend, "trust": [trust, spread_trust], "spread": spread_weights, "response": response}
-    for name, values in {**fitted, "unit": cases.unit}.items():
-        trained.network.get_buffer(name).copy_(torch.from_numpy(np.array(values, np.float32)))
-    return trained, error / spread
+    fitted = Blend(blend, spread_weights, trust, response, np.array(cases.unit, np.float32))
+    return Fitted(weights | fitted._asdict(), [error / spread], {**training, "trust": trust[0, :, 0]})
 
 
 def _draw_cases(course: Course, index: int) -> _Cases:
     card, horizon, target = course.card, course.card.horizon, course.card.targets[index]
     observed, memory = course.sample[index, :, 1, 1::3], feature.memory(card)
-    drivers = list(course.sample[len(card.targets) :])
-    summary = feature.summarise(card, course.sample[index], drivers, 1 - memory)[:, :, 1, 1::3]
+    parts = np.split(course.sample, range(3 * _PART, course.sample.shape[-1], 3 * _PART), -1)
+    summaries = (feature.summarise(card, part[index], part[len(card.targets) :], 1 - memory) for part in parts)
+    summary = np.concatenate([each[:, :, 1, 1::3].copy() for each in summaries], -1)
     sizes = abs(summary[ANOMALY][np.isfinite(summary[SCORE])])
     unit = float(sizes.mean()) if sizes.any() else target.span / 100
 
@@ -92,7 +99,7 @@ def _draw_cases(course: Course, index: int) -> _Cases:
     chosen = np.random.default_rng(course.section.seed).permutation(len(issue))[:_CASES]
     issue, pixel = issue[chosen] + first, pixel[chosen]
 
-    inputs = feature.features(card, target, unit, summary[:, issue + np.arange(memory)[:, None], pixel], horizon)
+    inputs = feature.Features(card, unit, summary[:, issue + np.arange(memory)[:, None], pixel], horizon)
     later = issue + np.arange(1, horizon + 1)[:, None]
     outcome = (np.pad(observed, ((0, horizon), (0, 0)), constant_values=np.nan)[later, pixel] - inputs.base) / unit
     if (lacking := np.flatnonzero(~np.isfinite(outcome).any(1))).size:
@@ -111,7 +118,7 @@ def _folds(issue: NDArray[np.intp], per_year: int) -> NDArray[np.intp]:
 
 
 def _fit_blend(cases: _Cases, lead: int, damping: float) -> Floats:
-    """Each member's weights as (member, term), drawn toward the mean of the damped anomaly and the mixture.
+    """Each member's weights as (member, term), drawn toward the damped anomaly and the mixture.
 
     Errors count in spreads, so that the most variable pixels and seasons do not decide for all.
     """
@@ -120,13 +127,19 @@ def _fit_blend(cases: _Cases, lead: int, damping: float) -> Floats:
     weight = spread.mean() / spread
     terms, outcome = cases.inputs.terms[lead][:, known] * weight, cases.outcome[lead, known] * weight
     prior = np.zeros(len(terms), np.float32)
-    prior[[feature.BLEND.index("anomaly"), feature.BLEND.index("mixture")]] = damping / 2, 1 / 2
-    pull = (_LATER_PULL if lead else _PULL) / len(np.unique(cases.issue[known]))
+    prior[[feature.BLEND.index("anomaly"), feature.BLEND.index("mixture")]] = damping / (4 if lead else 2), 1 / 2
+    periods, pull = len(np.unique(cases.issue[known])), np.full_like(prior, _LATER_PULL if lead else 1)
+    pull[[feature.BLEND.index(name) for name in _SLOW_TERMS]] = _SLOW_PULL
+    pull *= (
+        2 + 150 / periods
+    ) / periods  # the prior counts as 17 periods beside a record of 10, and 5 beside one of 50
     return np.stack([least_absolute(terms[:, fold != k], outcome[fold != k], prior, pull) for k in range(MEMBERS)])
 
 
 def _fit_spread(predictors: Floats, error: Floats) -> Floats:
     """Weights for the expected size of the error. The last predictor is constant, and keeps it above 0."""
+    from scipy.optimize import nnls
+
     known = np.isfinite(error)
     scale = predictors[:, known].sum(0)
     weights = nnls((predictors[:, known] / scale).T, abs(error[known]) / scale)[0]
@@ -136,12 +149,8 @@ def _fit_spread(predictors: Floats, error: Floats) -> Floats:
 
 def _fit_response(futures: Floats, error: Floats) -> Floats:
     known = np.isfinite(error)
-    return least_absolute(futures[:, known], error[known], np.zeros(len(futures), np.float32), 0.05)
-
-
-def _laplace(error: Any, widening: Any) -> Any:
-    """The negative log-likelihood of errors in spreads, once the spread is multiplied by exp(widening)."""
-    return abs(error) * np.e**-widening + widening
+    prior = np.zeros(len(futures), np.float32)
+    return least_absolute(futures[:, known], error[known], prior, prior + 0.05)
 
 
 def _supported(losses: Floats, issue: NDArray[np.intp]) -> Floats:
@@ -156,39 +165,3 @@ def _supported(losses: Floats, issue: NDArray[np.intp]) -> Floats:
         if by_period.mean() > _STANDARD_ERRORS * by_period.std() / np.sqrt(len(by_period)):
             trust[lead] = _TRUSTS[best]
     return trust
-
-
-def _train(course: Course, index: int, cases: _Cases, residuals: Floats, spread: Floats) -> Trained[Committee]:
-    settings, leads = course.section.training, course.card.horizon
-    unseen = cases.fold == np.arange(MEMBERS)[:, None]
-    weight = np.isfinite(residuals) / np.arange(1, leads + 1, dtype=np.float32)[:, None, None] ** 2
-    series, traits, terms, *_ = cases.inputs
-    arrays = {"series": series, "traits": traits, "terms": terms, "residual": np.nan_to_num(residuals)}
-    arrays["spread"] = spread[:, None]
-    learning = {**arrays, "weight": weight * ~unseen}
-    held_out = {name: values[..., :8192].copy() for name, values in {**arrays, "weight": weight * unseen}.items()}
-
-    def batches(_: int, rng: np.random.Generator) -> Iterator[Arrays]:
-        for chosen in rng.integers(len(cases.issue), size=(_STEPS, settings.batch or 512)):
-            yield {name: values.take(chosen, -1) for name, values in learning.items()}
-
-    def validate(network: Committee) -> float:
-        return sum(float(_loss(network, batch, trust=0.5)) for batch in feed([held_out], network))
-
-    lesson = Lesson(
-        partial(Committee, leads, **feature.sizes(course.card)),
-        partial(torch.optim.AdamW, lr=settings.learning_rate or 0.005, weight_decay=0.1, fused=True),
-        batches,
-        _loss,
-        validate,
-    )
-    schedule = Schedule(settings.epochs or 8, settings.patience or 2, seed=course.section.seed, threads=1)
-    return train(lesson, schedule, course.checkpoints / f"target-{index}")
-
-
-def _loss(network: Committee, batch: Batch, trust: float = 1) -> Tensor:
-    with torch.autocast(batch["terms"].device.type, enabled=False):  # too small to gain from bfloat16
-        correction, widening = network(batch["series"], batch["traits"], batch["terms"])
-    error = batch["residual"] - trust * correction
-    losses: Tensor = error.abs() + 0.3 * _laplace(error.detach() / batch["spread"], trust * widening)
-    return (losses * batch["weight"]).mean()
