@@ -1,54 +1,67 @@
 """Large arrays whose memory is used again once they are dropped.
 
-The allocator hands big blocks back to the system, which zeroes them anew for the next task: a tenth of a
-cube's time. A new buffer displaces spare ones, so the total stays at the most that was ever in use at once.
+The allocator hands big blocks back to the system, which zeroes them anew for the next task: up to a fifth of a
+cube's time. Here each takes the first gap that fits it in a few long-lived arenas, so the pages in use stay close
+to the most that was ever needed at once.
 """
 
 import math
-import mmap
 import threading
 import weakref
-from collections import defaultdict
-from contextlib import suppress
+from bisect import bisect
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-_SMALL, _HUGE_PAGE = 1 << 16, 1 << 21
+_SMALL, _PAGE, _ARENA = 1 << 16, 1 << 12, 1 << 28
 
-_spares: dict[int, list[Any]] = defaultdict(list)
+
+class _Arena:
+    def __init__(self) -> None:
+        self._memory = np.empty(_ARENA, np.uint8).data  # it takes no room until it is touched
+        self._gaps = [(0, _ARENA)]
+        self._dropped: list[tuple[int, int]] = []  # a finalizer may run at any moment, so it only appends here
+
+    def take(self, count: int, dtype: DTypeLike) -> NDArray[Any] | None:
+        while self._dropped:
+            self._free(*self._dropped.pop())
+        size = -(-count * np.dtype(dtype).itemsize // _PAGE) * _PAGE
+        for place, (start, stop) in enumerate(self._gaps):
+            if stop - start >= size:
+                self._gaps[place : place + 1] = [(start + size, stop)] if stop - start > size else []
+                flat = np.frombuffer(self._memory, dtype, count, start)  # every view of it keeps `flat` alive
+                weakref.finalize(flat, self._dropped.append, (start, start + size))
+                return flat
+        return None
+
+    def _free(self, start: int, stop: int) -> None:
+        first = last = bisect(self._gaps, (start, stop))
+        if first and self._gaps[first - 1][1] == start:
+            first, start = first - 1, self._gaps[first - 1][0]
+        if last < len(self._gaps) and self._gaps[last][0] == stop:
+            last, stop = last + 1, self._gaps[last][1]
+        self._gaps[first:last] = [(start, stop)]
+
+
+_arenas: list[_Arena] = []
 _lock = threading.Lock()
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """As `np.empty`."""
     count = math.prod(shape)
-    if (size := count * np.dtype(dtype).itemsize) < _SMALL:
+    if not _SMALL <= count * np.dtype(dtype).itemsize <= _ARENA:
         return np.empty(shape, dtype)
-    step = 1 << (size.bit_length() - 2)  # two sizes to each doubling, so that tiles of much the same size share
-    size = -(-size // step) * step
     with _lock:
-        same = _spares[size]
-        buffer = same.pop() if same else _displacing(size)
-    flat = np.frombuffer(buffer, dtype, count)  # every view of it keeps `flat` alive
-    weakref.finalize(flat, same.append, buffer)
-    return flat.reshape(shape)
-
-
-def _displacing(size: int) -> Any:
-    freed = 0
-    for buffers in _spares.values():
-        while buffers and freed < size:
-            freed += len(buffers.pop())
-    if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return np.empty(size, np.uint8).data
-    buffer = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)  # unlike the heap, it returns to the system when dropped
-    with suppress(OSError):  # a kernel may have no huge pages
-        buffer.madvise(mmap.MADV_HUGEPAGE)
-    return buffer
+        while True:
+            for arena in _arenas:
+                if (flat := arena.take(count, dtype)) is not None:
+                    return flat.reshape(shape)
+            _arenas.append(_Arena())
 
 
 def clear() -> None:
+    """Hand each arena back to the system, once its last array is dropped."""
     with _lock:
-        _spares.clear()
+        _arenas.clear()

@@ -56,7 +56,8 @@ class Group:
     all NetCDF and Zarr grids, are first composited on their own lattice in a staging store. That reads each
     file once, and a file that grows leaves the tiles of its unchanged periods alone.
 
-    `run` is new for each plan. `kept` holds the published steps whose inputs are no longer there; they keep their values.
+    `run` is new for each plan. `kept` holds the published steps whose inputs are no longer there; they keep
+    their values.
     """
 
     feeds: Sequence[Feed]

@@ -31,10 +31,7 @@ def fetch(href: str, login: Access, spans: Sequence[Sequence[int]]) -> list[Any]
     """A buffer for each offset and length. One that passes the end of the file is cut short."""
     if not spans:
         return []
-    if is_local(href):
-        buffers = _local(href, spans)
-    else:
-        buffers = _remote(href, login, *zip(*spans, strict=True))
+    buffers = _local(href, spans) if is_local(href) else _remote(href, login, *zip(*spans, strict=True))
     meter.count("bytes_read", sum(map(len, buffers)))
     return buffers
 
