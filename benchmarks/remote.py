@@ -11,6 +11,7 @@ import rasterio
 import requests
 import xarray as xr
 
+from benchmarks.growth import repeated
 from benchmarks.measure import SCRATCH, measure, table
 from benchmarks.workload import ALBERS, composite, scenes
 
@@ -31,12 +32,14 @@ def needed(catalog: Path) -> int:
     return total
 
 
-def compare(catalog: Path, url: str, **changes: object) -> dict[str, object]:
+def compare(catalog: Path, url: str, least: int, **changes: object) -> dict[str, object]:
     def sent() -> int:
         return int(requests.get(f"{url}/sent").text)
 
+    served = catalog.with_name("served.json")
+    served.write_text(catalog.read_text().replace(str(SCRATCH), url))
     local, before = measure(partial(composite, catalog, **changes), repeats=2), sent()
-    remote = measure(partial(composite, f"{url}/{catalog.relative_to(SCRATCH)}", **changes), repeats=2)
+    remote = measure(partial(composite, f"{url}/{served.relative_to(SCRATCH)}", **changes), repeats=2)
     fetched = (sent() - before) / 2
     xr.testing.assert_equal(local.result, remote.result)
     shutil.rmtree(SCRATCH / "cubes")
@@ -46,19 +49,24 @@ def compare(catalog: Path, url: str, **changes: object) -> dict[str, object]:
         "times local": remote.wall / local.wall,
         "HTTP CPU s": remote.cpu,
         "MB fetched": round(fetched / 1e6),
-        "times needed": fetched / needed(catalog),
+        "times needed": fetched / least,
     }
 
 
 def main() -> None:
-    catalog, command = scenes(), [sys.executable, "-m", "tests.server", SCRATCH, str(DELAY)]
+    base, command = scenes((2048, 1024), seasons=1, seed=3), [sys.executable, "-m", "tests.server", SCRATCH, str(DELAY)]
+    jobs = {
+        "24 scenes of 2048 x 2048": (scenes(), needed(scenes())),
+        "120 scenes of 2048 x 1024, side by side": (repeated(base, rows=2, cols=5), 10 * needed(base)),
+    }
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
             rows = [
-                {"grid": "the scenes'", **compare(catalog, url)},
-                {"grid": "Albers", **compare(catalog, url, grid=ALBERS)},
+                {"": job, "grid": name, **compare(catalog, url, least, grid=grid, time={"start": "2015-03"})}
+                for job, (catalog, least) in jobs.items()
+                for name, grid in (("the scenes'", {}), ("Albers", ALBERS))
             ]
         finally:
             server.kill()
-    table("24 simulated scenes of 2048 x 2048 pixels. The server shares the cores.", rows)
+    table("Simulated scenes. The server shares the cores.", rows)

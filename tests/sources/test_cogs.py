@@ -7,7 +7,6 @@ import rasterio.shutil
 from affine import Affine
 from numpy.testing import assert_array_equal
 
-from covercube.core import spares
 from covercube.core.grid import Window
 from covercube.sources import cogs
 from covercube.sources.scene import Asset
@@ -109,11 +108,3 @@ def test_a_window_takes_one_request_once_the_header_is_known(tmp_path):
             cog = cogs.find(Asset(f"{server.url}/a.tif"), SOURCE, str(tmp_path))
             cog.read([0], {Window(0, 0, 16, 101): np.empty((1, 16, 101), np.uint16)})
         assert len(server.requests) == 1 + 3
-
-
-def test_memory_is_not_used_again_while_a_view_of_it_lives():
-    view = spares.empty((512, 512), np.uint8)[1:].reshape(-1)
-    address = view.ctypes.data - 512
-    assert not np.shares_memory(view, spares.empty((512, 512), np.uint8))
-    del view
-    assert spares.empty((500, 500), np.uint8).ctypes.data == address

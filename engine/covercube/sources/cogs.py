@@ -7,6 +7,7 @@ trip, where opening the file again would take three more, and they decode about 
 import io
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -101,7 +102,14 @@ class Cog(Bands):
 
 def find(asset: Asset, source: Source, run: str) -> Cog | None:
     """None if the file is of another kind, or has a mask of its own. Its header is trusted for one `run`."""
-    return _describe(asset.href, source.access, source.crs, run)
+    with _turn(asset.href):
+        return _describe(asset.href, source.access, source.crs, run)
+
+
+@lru_cache(maxsize=4096)
+def _turn(href: str) -> "threading.Lock":
+    """Threads that want a header at the same moment fetch it once."""
+    return threading.Lock()
 
 
 def forget() -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from covercube.core.errors import InputError
 from covercube.core.location import Location, is_local
 from covercube.core.periods import Span, midnight
+from covercube.core.sheets import decoded
 from covercube.sources import listing
 from covercube.sources.headers import Headers
 from covercube.sources.items import Item, asset_keys
@@ -131,16 +132,13 @@ def _landsat_time(href: str, day: datetime) -> datetime:
 def _band_dates(href: str, header: dict[str, Any], source: Source) -> list[Observation]:
     """The date of each band: from the recipe's list, a text file with one a line, or the bands' own names."""
     dates: Any = source.dates
-    if isinstance(dates, str):
-        text = None if dates == "bands" else Location(dates).read()
-        if dates != "bands" and text is None:
-            raise InputError(f"{dates} does not exist. `dates` names a text file with one date a line.")
-        lines = (
-            header["names"]
-            if text is None
-            else [line for line in text.decode("utf-8-sig").splitlines() if line.strip()]
-        )
-        dates = [_date_in(line or "", href if text is None else dates) for line in lines]
+    if dates == "bands":
+        dates = [_date_in(name or "", href) for name in header["names"]]
+    elif isinstance(dates, str):
+        if (data := Location(dates).read()) is None or (text := decoded(data)) is None:
+            problem = "does not exist" if data is None else "is not text"
+            raise InputError(f"{dates} {problem}. `dates` names a text file with one date a line.")
+        dates = [_date_in(line, dates) for line in text.splitlines() if line.strip()]
     if len(dates) != len(header["names"]):
         raise InputError(
             f"{href} has {len(header['names'])} bands, but `dates` gives {len(dates)} dates. Give one a band."

@@ -22,7 +22,7 @@ from covercube.sources.timing import parse_every
 T = TypeVar("T")
 U = TypeVar("U")
 
-_REQUESTS = 16
+_REQUESTS = 32
 _SIDECARS = (".aux.xml", ".ovr", ".msk", ".tfw", ".prj", ".hdr")
 
 

@@ -17,6 +17,7 @@ from covercube.core.grid import Window
 from covercube.core.location import is_local
 from covercube.core.threads import shared_pool
 from covercube.kernels import sampling
+from covercube.sources import cogs
 from covercube.sources.access import patiently
 from covercube.sources.blocks import Wanted, read_window
 from covercube.sources.masks import clear_cells
@@ -62,15 +63,25 @@ def read_scenes(
     remote = any(not is_local(asset.href) for scene in scenes for asset in scene.assets.values())
     each: Any = shared_pool("read", _REQUESTS).map if remote else map
     readers = [_Reader(scene, sources[scene.source], placer, wanted, run) for scene in scenes]
+    masked = each(_Reader.apply_masks, readers)
+    for scene in scenes if remote else ():
+        _send_for_headers(scene, sources[scene.source], bands[scene.source], run)
     # `each` starts on a scene's bands as soon as its masks, and those of the scenes before it, are in.
     reads = (
         partial(reader.read_file, names)
-        for reader, seen in zip(readers, each(_Reader.apply_masks, readers), strict=True)
+        for reader, seen in zip(readers, masked, strict=True)
         if seen
         for names in _by_file(reader.scene, bands[reader.scene.source])
     )
     list(each(call, reads))
     return [reader.patches for reader in readers]
+
+
+def _send_for_headers(scene: Scene, source: Source, bands: Sequence[str], run: str) -> None:
+    """The bands' headers travel while the masks do. A fault is left for the band's own read to meet."""
+    for asset in (scene.assets[band] for band in bands if source.mask):
+        if asset.variable is None:
+            shared_pool("read", _REQUESTS).submit(cogs.find, asset, source, run)
 
 
 def _by_file(scene: Scene, bands: Sequence[str]) -> list[list[str]]:
