@@ -264,7 +264,7 @@ def test_smoothing_halves_false_changes_and_keeps_true_ones(job, tmp_path):
     publish_cube(job, imagery(years[:11], noise=0.3))
     rough = classify(job, **settings).store
     false = [(np.diff(layer(job, "classes", "classes"), axis=0) != 0)[:, years[0] == years[-1]].sum()]
-    assert classify(replace(job, overwrite=True), **settings, smooth=True).store.notes == rough.notes
+    assert classify(replace(job, overwrite=True), **settings, smooth=True).store.notes.items() > rough.notes.items()
     publish_cube(job, imagery(years, noise=0.3))
     assert classify(job, **settings, smooth=True).computed == 2 * len(GRID.tiles)
     smooth = layer(job, "classes", "classes")
@@ -272,6 +272,14 @@ def test_smoothing_halves_false_changes_and_keeps_true_ones(job, tmp_path):
     assert false[1] < false[0] / 2
     changed = (years[0] != years[-1]) & (when > 1) & (when < 11)
     assert ((smooth[0] == years[0]) & (smooth[-1] == years[-1]))[changed].mean() > 0.9
+
+
+def test_smoothing_does_not_erode_a_rare_class(job, tmp_path):
+    truth = 1 + (np.random.default_rng(0).random(GRID.shape) < 0.1)
+    publish_cube(job, imagery(np.stack([truth] * 8), noise=1.1), grid=replace(GRID, tile=1024))
+    labels = {"path": label(tmp_path, truth), "period": 2021}
+    classify(job, labels=labels, smooth=True, forest={"trees": 8, "depth": 4}, validation={"share": 0.4})
+    assert (layer(job, "classes", "classes") == 2).mean() == pytest.approx((truth == 2).mean(), abs=0.02)
 
 
 def test_tasks_travel_light_and_simulated_data_stays_marked(job, tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ def _inputs(cube: Published, study: Study) -> str:
 def _zones(job: Job | Prospect, cube: Published) -> Any:
     if job.zones is None:
         return None
-    zones = job.zones.read(cube.grid.crs)
+    zones = job.zones.on(cube.grid)
     if not zones.intersects(cube.grid.geobox.extent.geom).any():
         raise InputError(f"zones.path: no polygon of {job.zones.path} lies in the cube. Check its CRS, and `area`.")
     return zones

@@ -47,7 +47,7 @@ def run(job: Job, section: Change) -> Outcome:
     maps, metrics = _maps(source, section.of), job.read_metrics("change")
     series = Series(source, maps, _steps(source, maps, metrics))
     ranks, by = _ranks(maps, section), _period(series.periods, section)
-    zones = job.zones.read(source.grid.crs) if job.zones else None
+    zones = job.zones.on(source.grid) if job.zones else None
     content = [section.definition(), source.token([maps.variable.name]), series.periods, maps.variable.classes]
     inputs = fingerprint(content, source.grid.to_json(), zones is not None and outlines(zones))
     store, computed = job.find("change"), 0

@@ -74,17 +74,11 @@ class Classifier:
         self, stack: Stack, window: Window, wanted: NDArray[np.bool_] | None = None
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
         """For the wanted pixels that are seen, some at a time: their flat places and (class, pixel) probabilities."""
-        weights = self.model.description.get("class_weights")
-        for places, chances in self._unweighted(stack, window, wanted):
-            yield places, weighted(chances, np.array(weights, np.float32)) if weights else chances
-
-    def _unweighted(
-        self, stack: Stack, window: Window, wanted: NDArray[np.bool_] | None
-    ) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
         if self.kind == "unet":
             chances, chosen = module("unet").predict_window(self.model, stack, window, wanted)
             yield np.flatnonzero(chosen), chances
             return
+        weights = np.array(self.model.description.get("class_weights", ()), np.float32)
         for cell in window.split(CHUNK):
             part = None if wanted is None else wanted[cell.inside(window)]
             values, chosen = stack.pixels(cell, self.model.description["focal"], part)
@@ -92,7 +86,8 @@ class Classifier:
             places = (rows + cell.row - window.row) * window.width + cols + cell.col - window.col
             for first in range(0, len(places), _PIXELS_AT_ONCE):
                 some = slice(first, first + _PIXELS_AT_ONCE)
-                yield places[some], module(self.kind).predict(self.model, values[:, some])
+                chances = module(self.kind).predict(self.model, values[:, some])
+                yield places[some], weighted(chances, weights) if weights.size else chances
 
     def classify(
         self, stack: Stack, window: Window, legend: Legend, wanted: NDArray[np.bool_] | None = None

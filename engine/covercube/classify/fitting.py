@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from covercube.classify.classifier import Classifier
 from covercube.classify.eras import Plan
 from covercube.classify.legend import Legend
-from covercube.classify.matching import MOST_PIXELS, area_weights
+from covercube.classify.matching import area_weights
 from covercube.classify.models.base import Course, is_network, module
 from covercube.classify.parts import PARTS, TEST, TRAIN, VALIDATION
 from covercube.classify.samples import Cell, Sample, draw_sample, find_cells
 from covercube.classify.section import Era
-from covercube.classify.truth import Truth
 from covercube.core.areas import pixel_metres
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
@@ -27,8 +26,6 @@ from covercube.learn.accuracy import Accuracy, confusion
 from covercube.learn.files import ModelFile
 from covercube.runner import Runner
 from covercube.store import Published
-
-_MOST_MATCHED_CELLS = 64
 
 
 @dataclass(frozen=True)
@@ -51,25 +48,12 @@ class _Fit:
         fitted = module(self.kind).fit(course, *on_the_grid)
         description = {**self.description, "model": self.kind, "design": fitted.design}
         description["focal"] = () if on_the_grid else era.focal
-        if era.match_areas:
+        if era.match_areas and not on_the_grid:
             plain = ModelFile.save(self.folder / "unweighted", fitted.weights, description)
-            description["class_weights"] = area_weights(*self._validation(plain, course)).tolist()
+            chances = module(self.kind).predict(plain, course.validation.values)
+            description["class_weights"] = area_weights(chances, course.validation.classes).tolist()
         training = {**fitted.training, "seconds": time.monotonic() - started}
         return ModelFile.save(self.folder, fitted.weights, description, training)
-
-    def _validation(self, model: ModelFile, course: Course) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The model's (class, pixel) probabilities on validation pixels, and their classes."""
-        if self.kind != "unet":
-            return module(self.kind).predict(model, course.validation.values), course.validation.classes
-        cells = [cell for cell in self.cells if cell.counts[VALIDATION].any()]
-        cells = cells[:: -(-len(cells) // _MOST_MATCHED_CELLS)]
-        every, chances, classes = -(-sum(cell.counts[VALIDATION].sum() for cell in cells) // MOST_PIXELS), [], []
-        for cell in cells:
-            truth, parts = cell.truth.read(cell.window)
-            for places, found in Classifier(model).chances(cell.stack, cell.window, parts == VALIDATION):
-                chances.append(found[:, ::every].copy())
-                classes.append(np.searchsorted(self.classes, truth.take(places[::every])))
-        return np.hstack(chances), np.hstack(classes)
 
 
 def fit_era(
@@ -116,11 +100,12 @@ class _Contest:
     description: Mapping[str, Any]
 
     def run(self, kinds: Sequence[str], parts: str, split: str) -> list[tuple[Classifier, dict[str, Any]]]:
-        """Each model with its scores. `parts` is the variable of the labels that holds the split."""
-        labels, stacks, era, runner = self.labels, self.plan.stacks, self.plan.era, self.runner
-        legend, threads = Legend.of(labels.variable("labels").classes), None if runner.scheduler else runner.threads
-        periods = [(Truth.of(labels, step, parts), stacks[p]) for step, p in enumerate(labels.periods) if p in stacks]
-        cells = find_cells(periods, labels.tiles, runner)
+        """Each model with its scores."""
+        era, runner, legend = self.plan.era, self.runner, Legend.of(self.labels.variable("labels").classes)
+        cells, threads = (
+            find_cells(self.labels, parts, self.plan.stacks, runner),
+            None if runner.scheduler else runner.threads,
+        )
         classes = _learnable(np.sum([cell.counts for cell in cells], 0), legend, self.plan.key)
         named = [{"code": legend.codes[index], "name": legend.names[index]} for index in classes]
         description, trials = {**self.description, "classes": named}, []

@@ -1,7 +1,7 @@
 """A stratified sample of an era's labelled pixels, with their features."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +15,14 @@ from covercube.classify.parts import PARTS, TEST, TRAIN, VALIDATION
 from covercube.classify.truth import Truth
 from covercube.core.grid import CHUNK, Window
 from covercube.core.location import Location
+from covercube.core.periods import Period
 from covercube.learn.splits import block_ids, chance
 from covercube.runner import Runner
+from covercube.store import Published
 
 _FEWEST = 200  # of a class, where it has that many, however small its share
 _VALIDATION_SHARE = 0.25
+_VALIDATING_CELLS = 64
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,26 @@ class Cell:
     counts: NDArray[np.int64]
 
 
-def find_cells(periods: Sequence[tuple[Truth, Stack]], tiles: Sequence[Window], runner: Runner) -> list[Cell]:
-    """The cells that hold labels. They lie on a lattice of their own, so the size of tiles changes no model."""
-    whole = periods[0][1].grid.window
+def find_cells(labels: Published, parts: str, stacks: Mapping[Period, Stack], runner: Runner) -> list[Cell]:
+    """The cells that hold labels in these periods. `parts` is the variable of the labels that holds the split.
+
+    Cells lie on a lattice of their own, so the size of tiles changes no model.
+    """
+    periods = [(Truth.of(labels, step, parts), stacks[p]) for step, p in enumerate(labels.periods) if p in stacks]
+    whole = labels.grid.window
     windows = sorted(
-        {cell & whole for tile in tiles for cell in tile.cells(CHUNK, CHUNK)}, key=lambda w: (w.row, w.col)
+        {cell & whole for tile in labels.tiles for cell in tile.cells(CHUNK, CHUNK)}, key=lambda w: (w.row, w.col)
     )
     places = [(truth, stack, window) for truth, stack in periods for window in windows]
     counts = runner.map((partial(_count, truth, window) for truth, _, window in places), "count labels")
     return [Cell(*place, count) for place, count in zip(places, counts, strict=True) if count.any()]
+
+
+def validating(cells: Sequence[Cell], most: int) -> tuple[Sequence[Cell], int]:
+    """Some cells from all over, and the stride that takes about `most` of their validation pixels."""
+    holding = [cell for cell in cells if cell.counts[VALIDATION].any()]
+    chosen = holding[:: -(-len(holding) // _VALIDATING_CELLS)]
+    return chosen, int(-(-sum(cell.counts[VALIDATION].sum() for cell in chosen) // most))
 
 
 def _count(truth: Truth, window: Window) -> NDArray[np.int64]:

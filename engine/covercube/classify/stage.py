@@ -9,9 +9,10 @@ from typing import Any
 from covercube.classify.eras import Plan, plan_eras
 from covercube.classify.keeping import definition_of, identity, kept
 from covercube.classify.legend import Legend
-from covercube.classify.mapping import YEARLY_CHANGE, Models, map_classes, map_smoothly, probability
+from covercube.classify.mapping import Models, map_classes, probability
 from covercube.classify.report import files, outcome, write_report
 from covercube.classify.section import Classify
+from covercube.classify.smoothing import YEARLY_CHANGE, map_smoothly
 from covercube.core.digest import fingerprint
 from covercube.job import Job, Outcome
 from covercube.prospect import Prospect
@@ -31,10 +32,10 @@ def run(job: Job, section: Classify) -> Outcome:
     draft = _draft(job, cube, section, plans, legend, definition)
     if section.smooth:
         yearly = YEARLY_CHANGE if section.smooth is True else section.smooth
-        computed = map_smoothly(job, cube, draft, models, legend, yearly)
+        computed, notes = map_smoothly(job, cube, draft, models, legend, yearly)
     else:
-        computed = map_classes(job, cube, draft, models, legend)
-    store = job.publish(draft, {"models": {plan.name: classifier.model.id for plan, classifier in models}})
+        computed, notes = map_classes(job, cube, draft, models, legend), {}
+    store = job.publish(draft, notes | {"models": {plan.name: classifier.model.id for plan, classifier in models}})
     if not section.smooth:
         (job.output / "probabilities.zarr").remove()
     return outcome(job, store, computed, _metrics(job, store, section, models, legend))

@@ -11,13 +11,13 @@ _DOUBT = 0.5  # added to each stored probability, so that one rounded to 0 rules
 
 @fast_kernel
 def smooth_classes(
-    chances: NDArray[np.uint8], missing: int, switches: NDArray[np.float32]
+    chances: NDArray[np.uint8], missing: int, switches: NDArray[np.float32], weights: NDArray[np.float32]
 ) -> tuple[NDArray[np.int16], NDArray[np.float32]]:
     """Each period's likeliest class given all periods, under a hidden Markov chain (forward-backward).
 
-    `chances` is (period, class, pixel), in whole units of any size. `switches[t]` is the prior chance that a pixel
-    changes class from period t to the next. Returns the (period, pixel) class and its probability: -1 and NaN
-    where the period is missing.
+    `chances` is (period, class, pixel), in whole units of any size, each of which counts by its class's weight.
+    `switches[t]` is the prior chance that a pixel changes class from period t to the next. Returns the (period, pixel)
+    class and its probability: -1 and NaN where the period is missing.
     """
     periods, kinds, pixels = chances.shape
     classes, confidence = np.empty((periods, pixels), np.int16), np.empty((periods, pixels), np.float32)
@@ -27,7 +27,7 @@ def smooth_classes(
         last = min(first + _LANES, pixels)
         belief[:] = 1
         for period in range(periods):
-            _observe(belief, chances[period], first, last, total)
+            _observe(belief, chances[period], missing, weights, first, last, total)
             for kind in range(kinds):
                 for lane in range(last - first):
                     forward[period, kind, lane] = belief[kind, lane]
@@ -37,7 +37,7 @@ def smooth_classes(
         for period in range(periods - 1, -1, -1):
             best, chance = classes[period, first:last], confidence[period, first:last]
             _choose(forward[period], belief, chances[period, 0, first:last], missing, best, chance, total)
-            _observe(belief, chances[period], first, last, total)
+            _observe(belief, chances[period], missing, weights, first, last, total)
             if period:
                 _step(belief, switches[period - 1], last - first)
     return classes, confidence
@@ -45,13 +45,19 @@ def smooth_classes(
 
 @fast_kernel
 def _observe(
-    belief: NDArray[np.float32], chances: NDArray[np.uint8], first: int, last: int, total: NDArray[np.float32]
+    belief: NDArray[np.float32],
+    chances: NDArray[np.uint8],
+    missing: int,
+    weights: NDArray[np.float32],
+    first: int,
+    last: int,
+    total: NDArray[np.float32],
 ) -> None:
-    """A gap has one value for every class, and so changes nothing."""
     total[:] = 0
     for kind in range(len(belief)):
         for lane, chance in enumerate(chances[kind, first:last]):
-            belief[kind, lane] *= np.float32(chance) + np.float32(_DOUBT)
+            evidence = (np.float32(chance) + np.float32(_DOUBT)) * weights[kind]
+            belief[kind, lane] *= np.float32(1) if chance == missing else evidence
             total[lane] += belief[kind, lane]
     for kind in range(len(belief)):
         for lane in range(last - first):
