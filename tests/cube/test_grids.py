@@ -196,10 +196,29 @@ def test_a_raster_gives_the_same_values_however_it_was_saved(tmp_path, layout):
     else:
         stored = np.where(gap, np.finfo("float32").min if layout == "float minimum" else -9999, image)
         tif(path, [image, stored] if layout == "two bands" else stored)
-        band = {"nodata": -9999, "index": 1 + (layout == "two bands")}
+        band = {"index": 1 + (layout == "two bands")}
     cube = cubed(tmp_path, {"files": str(path), "bands": {"value": band}}, grid={"tile": 64})
     assert_array_equal(cube.v, np.where(gap, np.nan, image))
     assert cube.rio.transform() == ORIGIN
+
+
+@pytest.mark.parametrize(("dtype", "mark"), [("int16", -9999), ("int16", -32768), ("uint16", 65535)])
+def test_a_usual_mark_is_a_gap_only_if_nothing_is_declared(tmp_path, dtype, mark):
+    def first(band=None, **options):
+        source = {"files": tif(tmp_path / "a.tif", [[mark, 5]], dtype=dtype, **options), "bands": {"value": band or {}}}
+        return cubed(tmp_path, source).v.values[0, 0]
+
+    assert_array_equal(
+        [first(), first(nodata=0), first({"nodata": 0}), first(scales=[2])], [np.nan, mark, mark, 2 * mark]
+    )
+
+
+@pytest.mark.parametrize("lon", [np.arange(-180, 180, 5.0), np.arange(-177.5, 180, 5), np.arange(-60, -40, 5.0)])
+def test_without_an_area_a_0_to_360_grid_gives_the_same_cube(tmp_path, lon):
+    plain = grids(["2020-03-01", "2020-04-01", "2020-05-01"], lat=(5, 0), lon=lon, t=noise((3, 2, len(lon))))
+    cube = cubed(tmp_path, {"grids": netcdf(tmp_path / "a.nc", plain.assign_coords(lon=lon % 360).sortby("lon"))})
+    assert_allclose(cube.x, lon)
+    assert_array_equal(cube.v[0], plain.t.median("time"))
 
 
 def test_a_polygon_clips_the_cube_and_tiles_outside_it_get_no_task(tmp_path):

@@ -136,6 +136,9 @@ def _extent(feed: Feed | None, crs: str) -> Bounds:
     west, south, east, north = shapely.total_bounds(boxes).tolist()
     if not math.isfinite(west + south + east + north):
         raise InputError("The first source reaches beyond what `grid.crs` can show. Give an `area`.")
+    if in_degrees(crs) and east > 181:  # a 0 to 360 axis; the reader turns the cells to match
+        turn = 360 if west > 179 else 180 if east - west > 359.99 else 0
+        west, east = west - turn, east - turn
     return west, south, east, north
 
 

@@ -61,7 +61,7 @@ class Time(Settings):
         days = (
             span.start.replace(month=self.year_starts) if len(str(span)) == 4 else span.start for span in self.periods
         )
-        return tuple(sorted({self.calendar.period(day) for day in days}))
+        return tuple(sorted(set(map(self.calendar.period, days))))
 
     @property
     def calendar(self) -> Calendar:

@@ -87,10 +87,10 @@ def _read_blocks(raster: Raster, key: Hashable, planes: list[int], window: Windo
     frame = Window(top * height, left * width, rows * height, cols * width)
     values, block = spares.empty((len(planes), *frame.shape), dtype), (height, width * dtype.itemsize)
 
-    def places(lot: Lot) -> NDArray[np.int64]:
-        """(2, block, 2): the row and column of each shared block in the frame, and then in the lot."""
+    def places(lot: Lot) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The row and column of each shared block in the frame, and then in the lot."""
         pairs = [((row - top, col - left), (lot.places[row, col], 0)) for row, col in wanted.shared & lot.places.keys()]
-        return np.ascontiguousarray(np.swapaxes(pairs, 0, 1))
+        return np.array([pair[0] for pair in pairs]), np.array([pair[1] for pair in pairs])
 
     own, others = shelf.claim(key, wanted.shared, (len(planes), *block))
     try:

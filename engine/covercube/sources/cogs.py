@@ -123,8 +123,8 @@ def _describe(href: str, login: Access, crs: str | None, run: str) -> Cog | None
     try:
         head = bytes(ranges.fetch(href, login, [(0, _HEAD)])[0])
         with tifffile.TiffFile(_Head(head), size=2**62) as file:
-            page: Any = file.pages.first
-            masked = any(each.is_mask for each in file.pages)  # one that is described later in the file raises here
+            pages: list[Any] = list(file.pages)  # an overview or a mask that is described later in the file raises here
+            page, masked = pages[0], any(each.is_mask for each in pages)
             tags = {tag.code: _Head(head).take(tag.valueoffset, tag.valuebytecount) for tag in page.tags}
     except ranges.StatusError:
         raise

@@ -107,7 +107,7 @@ class Placer:
 
 
 class ElsewhereError(CovercubeError):
-    """A file's cells are not those that its catalog gave for the scene."""
+    """Raised by `OwnCells`, whose user then starts again with a Placer."""
 
 
 class OwnCells:
@@ -133,7 +133,7 @@ class OwnCells:
     def place(self, lattice: Lattice) -> Placement:
         placement = self._placer.place(lattice)
         if placement.cells is not self._cells:
-            raise ElsewhereError
+            raise ElsewhereError("A file does not lie where its scene does.")
         return replace(placement, cells=None)
 
     def under(self, wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -31,6 +31,13 @@ Flags = NDArray[np.bool_]
 
 _REQUESTS = 64  # remote reads mostly wait, so many go at once
 _LARGEST = 9e36  # NetCDF's default fill and the float minimum that GIS use as nodata both lie beyond
+_USUAL_GAPS: dict[str, tuple[float, ...]] = {  # for a file that names none
+    "int16": (-9999, -(2**15)),
+    "int32": (-9999, -(2**31)),
+    "uint16": (2**16 - 1,),
+    "float32": (-9999,),
+    "float64": (-9999,),
+}
 
 
 @dataclass(frozen=True)
@@ -143,6 +150,8 @@ class _Reader:
         scale, offset = _packing(band, asset, raster.packing(planes[0]))
         low, high = _stored_range(band.valid, scale, offset)
         marks = {*band.nodata, *raster.nodata(planes[0]), *asset.nodata}
+        if not (marks or band.valid) and raster.packing(planes[0]) == (1, 0):  # a packed file uses every code
+            marks = {*_USUAL_GAPS.get(stored.dtype.name, ())}
         gap, *others = sorted(mark for mark in marks if abs(mark) < _LARGEST) or [np.nan]
         for other in others:
             clear = clear & self._spread(stored != other, cells, placement)
