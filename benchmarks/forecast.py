@@ -37,7 +37,7 @@ def layers(shape: tuple[int, int], seasons: int, seed: int) -> dict[str, list[np
 
 
 def only_the_cube(output: Path) -> Path:
-    for made in set(output.iterdir()) - {output / "cube.zarr"}:
+    for made in set(output.iterdir()) - {output / "cube.zarr", output / ".work"}:
         shutil.rmtree(made) if made.is_dir() else made.unlink()
     return output
 

@@ -43,7 +43,7 @@ def main() -> None:
     if not os.environ.get("COVERCUBE_SAMPLES"):
         print("Skipped: set COVERCUBE_SAMPLES.")
         return
-    run(NAMES[-2], "default")  # so that no timing counts imports or compilation
+    run("Australia", "default")  # so that no timing counts imports or compilation
     errors, times = [], []
     for name in NAMES:
         results = {model: run(name, model) for model in MODELS}

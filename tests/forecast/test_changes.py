@@ -104,6 +104,18 @@ def test_another_grid_is_refused_until_overwrite_sets_the_issues_aside(issued, o
     xr.testing.assert_identical(covercube.open(kept.url, chunks=None).load(), opened(issued, "forecast"))
 
 
+def test_months_are_not_added_to_a_store_of_seasons(output, runner):
+    shutil.rmtree(output / "cube.zarr")
+    forecast(output, runner, pasture(80, (2, 2)), months=1, command=stage.train)
+    with pytest.raises(InputError, match="it holds seasons, and the cube months"):
+        forecast(output, runner, None)
+
+
+def test_a_file_that_is_no_model_is_named(output, runner):
+    with pytest.raises(InputError, match=r"metrics/forecast.json is not a forecast model"):
+        forecast(output, runner, None, trained=f"{output}/metrics/forecast.json")
+
+
 def test_a_model_is_not_applied_to_a_driver_that_was_redefined(output, runner):
     shutil.rmtree(output / "cube.zarr")
     with pytest.raises(InputError, match="the definition of 'rain' has changed since it was trained"):

@@ -27,7 +27,8 @@ def continued(held: Published, newest: Layout) -> Layout:
         variables=(*newest.variables, *retired),
         leads=max(held.layout.leads, newest.leads),
     )
-    if reason := conflict(held.layout, layout):
+    before, now = held.periods[0].step, newest.periods[0].step
+    if reason := conflict(held.layout, layout) if before == now else f"it holds {before}s, and the cube {now}s":
         raise InputError(
             f"{held.location} cannot take the next issue: {reason}. Undo that change, or start a new store with "
             f"`covercube forecast RECIPE --overwrite`, which keeps the earlier issues under {_FOLDER}/."

@@ -69,10 +69,11 @@ class IssueTile:
         (floor, ceiling), attrs = target.limits, self.request.record.arrays[target.name].variable.attrs
         if not target.yielding:
             return floor, ceiling
-        lowest, highest = np.float32(attrs.get("valid_min", -np.inf)), np.float32(attrs.get("valid_max", np.inf))
+        lowest, highest = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
         rounding = 1e-4 * target.span
-        under, over = (context < floor - rounding).any(0), (context > ceiling + rounding).any(0)
-        return np.where(under, lowest, max(floor, lowest)), np.where(over, highest, min(ceiling, highest))
+        floors = np.where((context < floor - rounding).any(0), lowest, max(floor, lowest))
+        ceilings = np.where((context > ceiling + rounding).any(0), highest, min(ceiling, highest))
+        return floors.astype(np.float32), ceilings.astype(np.float32)
 
     def _wanted(self) -> NDArray[np.bool_]:
         window = self.request.window

@@ -73,7 +73,7 @@ class ModelFile:
 @lru_cache(maxsize=16)
 def _description(model: ModelFile) -> dict[str, Any]:
     description = _parse(_read(model.location), model.location)
-    if description["format"] > FORMAT:
+    if description.get("format", FORMAT) > FORMAT:
         raise InputError(
             f"{model.location} has format {description['format']}, and this covercube reads up to {FORMAT}. "
             "Upgrade covercube."
@@ -90,5 +90,5 @@ def _read(location: Location) -> bytes:
 def _parse(data: bytes, location: Location) -> dict[str, Any]:
     try:
         return dict(json.loads(data))
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise ReadError(f"{location} is damaged ({error}). Restore it, or train again.") from None

@@ -57,8 +57,8 @@ class Schedule:
     """How long to learn.
 
     Training stops after `patience` epochs without a better validation score. The learning rate is multiplied
-    by `plateau_factor` after every `plateau` such epochs, and by `decay` after every epoch. `clip` bounds the
-    gradient's norm. `threads` is torch's share of the CPU; results repeat exactly for one seed and thread count.
+    by `plateau_factor` after every `plateau` such epochs, and by `decay` after every epoch. `threads` is
+    torch's share of the CPU; results repeat exactly for one seed and thread count.
     """
 
     epochs: int
@@ -66,7 +66,6 @@ class Schedule:
     plateau: int | None = None
     plateau_factor: float = 0.5
     decay: float = 1.0
-    clip: float | None = None
     seed: int = 0
     threads: int | None = None
     checkpoint_seconds: float = 10.0
@@ -154,8 +153,6 @@ class _Run(Generic[Net]):
             with mixed_precision(self.device):
                 loss = self.lesson.loss(self.network, batch)
             loss.backward()
-            if self.schedule.clip:
-                nn.utils.clip_grad_norm_(self.network.parameters(), self.schedule.clip)
             self.optimiser.step()
             total, count = total + loss.detach(), count + 1
         if not count:

@@ -42,7 +42,7 @@ class Windows:
         *,
         memory: int,
         min_valid: float = 0,
-        threads: int | None = None,
+        threads: int = 1,
     ) -> None:
         places = [place & store.grid.window for place in places]
         self.shape = max(place.height for place in places), max(place.width for place in places)
@@ -55,13 +55,11 @@ class Windows:
         self._places, self._shares, self._writing = places, np.zeros((len(places), len(steps))), threading.Lock()
         lazy = {name: indexing.LazilyIndexedArray(_Layer(store.array(name), steps)) for name in names}
         dataset = xarray.Dataset({name: (("time", "y", "x"), layer) for name, layer in lazy.items()})
-        budget = min(_LARGEST_BLOCK, memory // 8 // (threads or 1))
-        with ThreadPoolExecutor(threads or 1) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             for group in sharing_chunks(store.grid.chunks, places):
                 bounds = bounding(places[index] for index in group)
-                list(
-                    pool.map(partial(self._decode, group, bounds), *zip(*_blocks(dataset, bounds, budget), strict=True))
-                )
+                blocks = _blocks(dataset, bounds, min(_LARGEST_BLOCK, memory // 8 // threads))
+                list(pool.map(partial(self._decode, group, bounds), *zip(*blocks, strict=True)))
         filled = np.lib.stride_tricks.sliding_window_view(self._shares, length, 1).mean(2)
         self._starts = np.argwhere((filled > 0) & (filled >= min_valid))
 

@@ -42,7 +42,9 @@ class Course:
         from covercube.learn.windows import Windows
 
         names, memory = [layer.name for layer in self.card.layers], int(share * self.section.training.memory_gb * 1e9)
-        return Windows(self.cube, names, sites, steps, length, memory=memory, min_valid=min_valid, threads=self.threads)
+        return Windows(
+            self.cube, names, sites, steps, length, memory=memory, min_valid=min_valid, threads=self.threads or 1
+        )
 
 
 @dataclass(frozen=True)
