@@ -20,3 +20,6 @@ layers:
 
 # Under 50% cover, wind erodes the soil; under 70%, water does.
 forecast: {target: cover, drivers: [rain], horizon: 4, thresholds: [50, 70]}
+
+# For tables and a page of the report for each paddock, name their file and its column of names.
+# zones: {path: paddocks.gpkg, id: NAME}

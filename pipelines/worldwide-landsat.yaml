@@ -22,3 +22,6 @@ layers:
   rain: {from: chirps.rain, reduce: sum}
 
 forecast: {target: cover, drivers: [rain], horizon: 4, thresholds: [50, 70]}
+
+# For tables and a page of the report for each paddock, name their file and its column of names.
+# zones: {path: paddocks.gpkg, id: NAME}

@@ -18,3 +18,6 @@ layers:
   rain: {from: chirps.rain, reduce: sum}
 
 forecast: {target: ndvi, drivers: [rain], horizon: 4, thresholds: [0.2]}
+
+# For tables and a page of the report for each paddock, name their file and its column of names.
+# zones: {path: paddocks.gpkg, id: NAME}

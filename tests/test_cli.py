@@ -41,6 +41,7 @@ def path(tmp_path):
 def run(monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["covercube", *map(str, arguments)])
+        monkeypatch.setattr(logging.root, "handlers", [])
         monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
         with pytest.raises(SystemExit) as ended:
             cli.main()
@@ -78,6 +79,7 @@ def contents(folder):
         ("time.end=2020-04", "no whole season lies between"),
         ("time={start: 1500, step: month}", "more than the 4096"),
         ("grid.resolution=0.00001", "past the limit"),
+        ("report.layers=[" + "ndvi," * 21 + "]", "report.layers: has 21 entries, and the limit is 20"),
         ("grid.crs=EPSG:99", "'EPSG:99' is not a known CRS"),
         ("nonsense", "write it as key.path=value"),
     ],
@@ -220,6 +222,9 @@ def test_a_run_ends_with_zones_and_the_reports_path(path, run):
     ("change", "message"),
     [
         ("zones={path: paddocks.gpkg, thresholds: {ndvi: 30}}", "30 is outside its range, -1 to 1"),
+        ("forecast=ndvi", "forecast: "),
+        ("benchmark={target: ndvi, season: MAM}", "too few years"),
+        ("change={of: ndvi}", "holds measurements"),
         ("zones=far.gpkg", "None of the zones overlaps"),
         ("report.main=ndvi_count", "is not a measurement"),
     ],
@@ -307,6 +312,13 @@ def test_a_recipe_means_the_same_however_it_was_saved(path, saved):
 def test_a_broken_recipe_is_named(path, run, text, message):
     path.write_text(text)
     assert message in run("cube", path)[2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_of_dates_is_read_however_it_was_saved(path, encoding):
+    (path.parent / "dates.txt").write_text("2020-04-01 clé\r\n\r\n", encoding)
+    changes = {"sources.modis.files": "data/*.tif", "sources.modis.dates": "dates.txt"}
+    assert covercube.plan(path, set=changes).summary.endswith("1 task would add 2020-03")
 
 
 def test_october_written_with_a_point_is_not_january(path):

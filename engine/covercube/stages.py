@@ -83,8 +83,8 @@ def _foresee(recipe: "Recipe", steps: Sequence[str], replaced: Sequence[str], la
     output = Location(recipe.output)
     cube = Published(output / "cube.zarr", layout, {}, {})
     for step in steps:
-        if foresee := getattr(_module(step), "foresee", None):
-            foresee(Prospect(cube, output, recipe.zones, step in replaced or step == "train"), _section(recipe, step))
+        prospect = Prospect(cube, output, recipe.zones, step in replaced or step == "train")
+        _module(step).foresee(prospect, _section(recipe, step))
 
 
 def _classified(recipe: "Recipe") -> bool:

@@ -61,6 +61,20 @@ def test_arithmetic_equals_pythons(formula):
     np.testing.assert_allclose(Expression(f"a + {formula}")(arrays), eval(f"a + {formula}", {}, arrays), rtol=1e-5)
 
 
+TOKENS = [*"a()+-*/%^<>=,.[]'\\\0\n é", "1e999", "2", "0j", "True", "where", "min", "abs", "not ", " and ", "nan", "b="]
+
+
+@settings(seeded, max_examples=500)
+@given(st.lists(st.sampled_from(TOKENS), max_size=8).map("".join))
+def test_any_text_is_refused_with_a_message_or_gives_an_image(text):
+    try:
+        expression = Expression(f"a {text}")
+    except ValueError:
+        return
+    values = expression(dict.fromkeys(expression.names, np.float32([0, 2, np.nan])))
+    assert (values.shape, values.dtype, np.isinf(values).any()) == ((3,), np.float32, False)
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

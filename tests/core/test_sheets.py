@@ -2,9 +2,11 @@ from datetime import datetime
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from covercube import InputError
+from covercube.core import tables
 from covercube.core.sheets import read_sheet
 
 CLEAN = "Plot,Area ha,Date\nCôté,1234.5,2020-03-15\nNA,,2021-04-02\n"
@@ -54,6 +56,7 @@ def test_the_table_is_found_on_a_later_worksheet(tmp_path):
     [
         (CLEAN.replace("2020-03-15", "03/04/2020"), "row 2, date: '03/04/2020' could be 2020-04-03 or 2020-03-04"),
         (CLEAN.replace("1234.5", '"1,234"'), "could be 1234.0 or 1.234"),
+        ("Plot;Area ha;Cover\nCôté;1.234;12,5\nNA;;7\n", "'1.234' could be 1.234 or 1234.0"),
         (CLEAN.replace("1234.5", "1234,5"), "row 2: there are more cells"),
         (CLEAN.replace("NA,", "NA,many"), "row 3, area_ha: 'many' is not a number"),
         (CLEAN.replace("2021-04-02", "44288"), "'44288' is not a date"),
@@ -68,3 +71,10 @@ def test_the_table_is_found_on_a_later_worksheet(tmp_path):
 def test_what_cannot_be_read_for_certain_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         assert_clean(sheet(tmp_path, content))
+
+
+def test_a_table_written_in_parts_has_one_header_and_one_mark(monkeypatch):
+    monkeypatch.setattr(tables, "_ROWS_AT_ONCE", 2)
+    table = pd.DataFrame({"name": pd.Categorical(["a", "=b", "é"]), "value": [1.5, np.nan, 3]})
+    assert tables.csv_bytes(table) == '"name","value"\n"a",1.5\n"\'=b",\n"é",3\n'.encode("utf-8-sig")
+    assert tables.csv_bytes(table[:0]) == b'"name","value"\n'

@@ -10,8 +10,10 @@ import shapely
 
 from covercube import InputError
 from covercube.core.zones import Zones
+from tests.stores import albers
 
-CRS = "EPSG:3577"
+GRID = albers((10, 10))
+CRS = GRID.crs
 NAMES = ["Côte d'Or", "<script>", "=1+1", "007"]
 X, Y = 1_700_000, -2_600_000
 BOW_TIE = shapely.Polygon([(X, Y), (X + 600, Y + 600), (X + 600, Y), (X, Y + 600)])
@@ -98,7 +100,7 @@ WAYS = {
 
 @pytest.mark.parametrize("way", WAYS)
 def test_zones_are_the_same_however_they_were_saved(tmp_path, way):
-    zones = Zones(path=WAYS[way](tmp_path), id="NAME", group="owner").read(CRS)
+    zones = Zones(path=WAYS[way](tmp_path), id="NAME", group="owner").on(GRID)
     assert (list(zones["zone"]), list(zones["group"])) == (NAMES, list("aabb"))
     assert list(zones.area) == pytest.approx(AREAS, rel=1e-4)
     assert zones.total_bounds == pytest.approx([X, Y, X + 900, Y + 600], abs=0.01)
@@ -108,7 +110,7 @@ def test_zones_are_the_same_however_they_were_saved(tmp_path, way):
 
 def test_a_long_edge_follows_its_parallel(tmp_path):
     geopandas.GeoSeries([shapely.box(140, -30, 150, -20)], crs=4326).to_file(tmp_path / "a.geojson")
-    (shape,) = Zones(path=tmp_path / "a.geojson").read(CRS).geometry
+    (shape,) = Zones(path=tmp_path / "a.geojson").on(GRID).geometry
     middle = geopandas.GeoSeries([shapely.Point(145.01, -20)], crs=4326).to_crs(CRS)[0]
     assert shape.boundary.distance(middle) < 1
 
@@ -119,7 +121,7 @@ def test_a_long_edge_follows_its_parallel(tmp_path):
 )
 def test_without_an_id_zones_take_their_names_if_they_can(tmp_path, caplog, names, expected):
     paddocks(Name=names).to_file(tmp_path / "a.gpkg")
-    assert list(Zones(path=tmp_path / "a.gpkg").read(CRS)["zone"]) == expected
+    assert list(Zones(path=tmp_path / "a.gpkg").on(GRID)["zone"]) == expected
     assert ("numbered instead" in caplog.text) == (names == list("abca"))
 
 
@@ -127,11 +129,11 @@ def test_a_missing_crs_is_named_and_can_be_given(tmp_path):
     path = saved(tmp_path, "a.shp")
     path.with_suffix(".prj").unlink()
     with pytest.raises(InputError, match=r"a\.shp has no CRS"):
-        Zones(path=path).read(CRS)
-    assert list(Zones(path=path, crs="3577").read(CRS).area) == pytest.approx(AREAS)
+        Zones(path=path).on(GRID)
+    assert list(Zones(path=path, crs="3577").on(GRID).area) == pytest.approx(AREAS)
     (tmp_path / "b.geojson").write_text(json.dumps(paddocks().__geo_interface__))
     with pytest.raises(InputError, match="are not in degrees"):
-        Zones(path=tmp_path / "b.geojson").read(CRS)
+        Zones(path=tmp_path / "b.geojson").on(GRID)
 
 
 @pytest.mark.parametrize(
@@ -141,24 +143,24 @@ def test_a_missing_crs_is_named_and_can_be_given(tmp_path):
 def test_a_repeated_or_blank_id_is_named(tmp_path, names, message):
     paddocks(Name=names).to_file(tmp_path / "a.gpkg")
     with pytest.raises(InputError, match=message):
-        Zones(path=tmp_path / "a.gpkg", id="name").read(CRS)
+        Zones(path=tmp_path / "a.gpkg", id="name").on(GRID)
 
 
 def test_geojson_that_is_not_utf8_is_named(tmp_path):
     path = saved(tmp_path, "a.geojson", 4326)
     path.write_text(path.read_text("utf-8"), "cp1252")
     with pytest.raises(InputError, match="Save it as UTF-8"):
-        Zones(path=path).read(CRS)
+        Zones(path=path).on(GRID)
 
 
 def test_one_of_several_layers_must_be_chosen(tmp_path):
     paddocks().to_file(tmp_path / "a.gpkg", layer="fences")
     paddocks().set_geometry(paddocks().centroid).to_file(tmp_path / "a.gpkg", layer="bores")
     with pytest.raises(InputError, match="several layers: fences, bores"):
-        Zones(path=tmp_path / "a.gpkg").read(CRS)
+        Zones(path=tmp_path / "a.gpkg").on(GRID)
     with pytest.raises(InputError, match="only points or lines"):
-        Zones(path=tmp_path / "a.gpkg", layer="bores").read(CRS)
-    assert len(Zones(path=tmp_path / "a.gpkg", layer="Fences").read(CRS)) == 4
+        Zones(path=tmp_path / "a.gpkg", layer="bores").on(GRID)
+    assert len(Zones(path=tmp_path / "a.gpkg", layer="Fences").on(GRID)) == 4
 
 
 @pytest.mark.filterwarnings("ignore:Non closed ring")

@@ -8,7 +8,7 @@ from covercube.access.coverage import plan_patches, zone_hectares
 from covercube.access.places import Polygons
 from covercube.access.stores import check_rows, thresholds_for
 from covercube.access.tasks import Readers
-from covercube.access.zonal import measure_all, measure_of, named, stored
+from covercube.access.zonal import joined, measure_all, measure_of, named
 from covercube.core.logs import log
 from covercube.core.zones import placed, turned
 
@@ -29,5 +29,5 @@ def polygon_histories(
     }
     wanted = {name: (each, patches, [0] if store.variable(name).static else steps) for name, each in measures.items()}
     parts = measure_all(wanted, readers.map)
-    tables = (named(pd.concat(parts[name]), zones, store, store.variable(name)) for name in names)
-    return stored(pd.concat(tables, ignore_index=True), store.layout.simulated)
+    tables = [named(pd.concat(parts.pop(name)), zones, store, store.variable(name)) for name in names]
+    return joined(tables, store.layout.simulated)

@@ -12,9 +12,9 @@ from covercube.access.tasks import Readers
 from covercube.core.errors import InputError
 from covercube.core.location import Location
 from covercube.core.settings import Several
-from covercube.core.tables import csv_bytes
+from covercube.core.tables import csv_bytes, parquet_bytes
 
-_FORMATS: dict[str, Callable[[Any], bytes]] = {"csv": csv_bytes, "parquet": lambda table: table.to_parquet(index=False)}
+_FORMATS: dict[str, Callable[[Any], bytes]] = {"csv": csv_bytes, "parquet": parquet_bytes}
 
 
 class Query(Request, Reading):

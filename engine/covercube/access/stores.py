@@ -119,7 +119,7 @@ def has_classes(variable: Variable) -> bool:
 
 def dates(store: Published, steps: Any, leads: Any, static: bool = False) -> dict[str, Any]:
     """The columns that say when: `time`, and before it `issued` and `lead` for a forecast."""
-    steps, leads = np.asarray(steps), np.asarray(leads)
+    steps, leads = np.asarray(steps), np.asarray(leads, np.int64)
     if static:
         return {"time": np.full(len(steps), "NaT", "datetime64[s]")}
     months = np.array([period.start for period in store.periods], "datetime64[M]")[steps]

@@ -1,5 +1,6 @@
 """Statistics of a store's variables by zone, as tasks and as the tables that they add up to."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -47,7 +48,7 @@ class Measure:
         figures = np.concatenate([zone_statistics(plane, *patch.runs, levels, thresholds) for plane in planes])
         names = ["valid_hectares", "mean", *(f"p{level:02}" for level in self.percentiles)]
         names += [f"hectares_below_{spelled(threshold)}" for threshold in self.thresholds]
-        return _keyed(pd.DataFrame(figures, columns=names), patch, steps, self.images.leads)
+        return _keyed(pd.DataFrame(figures, columns=names, dtype=np.float32), patch, steps, self.images.leads)
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,13 @@ def measure_all(
 def named(table: pd.DataFrame, zones: Any, store: Published, variable: Variable) -> pd.DataFrame:
     """A task's rows with names and dates in place of numbers, and with shares. `zones` holds `hectares`."""
     table = table.sort_values(["place", "step", "lead"], kind="stable", ignore_index=True)
-    places, hectares = table.pop("place").to_numpy(), zones["hectares"].to_numpy()
+    places, hectares = table.pop("place").to_numpy(), zones["hectares"].to_numpy(np.float32)
     keys = {key: zones[key].astype("category").array.take(places) for key in ("zone", "group") if key in zones}
-    keys |= {"layer": variable.name, **dates(store, table.pop("step"), table.pop("lead"), variable.static)}
+    keys |= {"layer": repeated(variable.name, len(table))}
+    keys |= dates(store, table.pop("step"), table.pop("lead"), variable.static)
     if "class" in table:
-        table.insert(1, "name", table["class"].map(lambda code: variable.classes.get(code, str(code))).astype(str))
+        names = {code: variable.classes.get(code, str(code)) for code in table["class"].unique()}
+        table.insert(1, "name", table["class"].map(names).astype(str).astype("category"))
         whole = table["hectares"].groupby(
             [places, *(keys[key] for key in ("issued", "time") if key in keys)], dropna=False
         )
@@ -113,11 +116,21 @@ def named(table: pd.DataFrame, zones: Any, store: Published, variable: Variable)
     return pd.concat([pd.DataFrame(keys), table], axis=1)
 
 
-def stored(table: pd.DataFrame, simulated: bool) -> pd.DataFrame:
-    """As it is handed over. The stores hold single precision, so more digits would only lengthen a file."""
+def repeated(text: str, rows: int) -> Any:
+    return pd.Categorical.from_codes(np.zeros(rows, np.int8), [text])
+
+
+def joined(tables: Sequence[pd.DataFrame], simulated: bool) -> pd.DataFrame:
+    """As one table to hand over. The stores hold single precision, so more digits would only lengthen a file."""
+    texts = defaultdict(set)
+    for table in tables:
+        for name in table.select_dtypes(["object", "string", "category"]):
+            texts[name].update(table[name].dropna().unique())
+    words = {name: pd.CategoricalDtype(sorted(values)) for name, values in texts.items()}
+    table = pd.concat([each.astype({n: words[n] for n in words if n in each}) for each in tables], ignore_index=True)
     kinds = {name: "Int64" if name == "class" else "float32" for name in table.select_dtypes("float64")}
     kinds.pop("threshold", None)
-    table = table.astype(kinds | dict.fromkeys(table.select_dtypes(["object", "string"]), "category"))
+    table = table.astype(kinds)
     return table.assign(simulated=True) if simulated else table
 
 
@@ -136,4 +149,4 @@ def _keyed(table: pd.DataFrame, patch: Patch, steps: Sequence[int], leads: int) 
     """The table's index counts (step, lead, zone). Leads start at 1, and are 0 where there are none."""
     step, lead, zone = np.unravel_index(table.index.to_numpy(), (len(steps), max(1, leads), len(patch.zones)))
     keys = {"step": np.asarray(steps)[step], "lead": lead + bool(leads), "place": patch.zones[zone]}
-    return table.assign(**keys).reset_index(drop=True)
+    return table.assign(**{name: values.astype(np.int32) for name, values in keys.items()}).reset_index(drop=True)

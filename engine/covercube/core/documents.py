@@ -88,6 +88,8 @@ def validate(model: type[Model], document: Any, where: str, folder: str) -> Mode
         problem = error["msg"].removeprefix("Value error, ")
     elif error["type"] == "missing":
         problem = "is missing, and has no default"
+    elif error["type"] == "too_long":
+        problem = f"has {len(error['input']):,} entries, and the limit is {error['ctx']['max_length']:,}"
     elif error["type"] in ("model_type", "dict_type"):
         problem = f"should be keys with values, not {error['input']!r:.60}"
     else:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from zipfile import BadZipFile
 
@@ -60,9 +60,9 @@ class Sheet:
         """The whole column decides whether the decimal mark is a point or a comma."""
         cells = [word and word.replace("\N{MINUS SIGN}", "-") for word in self.words(column)]
         point, comma = ([_number(cell, mark) if cell else float("nan") for cell in cells] for mark in ".,")
-        # 1.234 is taken at face value, as every program writes it. 1,234 could be either.
-        readings = [point, comma] if any("," in cell for cell in cells if cell) else [point]
-        return self._agreed(column, readings, "a number", "as 1234.5")
+        # 1.234 is taken at face value, as every program writes it, unless the sheet also holds such as 1,5.
+        in_doubt = any("," in cell for cell in cells if cell) or (None not in comma and self._has_decimal_commas)
+        return self._agreed(column, [point, comma] if in_doubt else [point], "a number", "as 1234.5")
 
     def dates(self, column: str) -> list[Span | None]:
         """Years, months or days. The whole column decides whether the day or the month comes first."""
@@ -75,6 +75,11 @@ class Sheet:
         return InputError(
             f"{self.href}, row {list(self.rows)[index]}, {column}: '{self.texts(column)[index]}' {problem}"
         )
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        cells = (cell for row in self.rows.values() for cell in row if "," in cell)
+        return any(_number(cell, ".") is None and _number(cell, ",") is not None for cell in cells)
 
     def _agreed(self, column: str, readings: Sequence[list[Any]], kind: str, form: str) -> list[Any]:
         """The one reading of a column that fits every cell. None marks a cell that a reading does not fit."""
@@ -152,17 +157,21 @@ def _worksheets(data: bytes, href: str) -> list[Rows]:
     return [_tidy(sheet.values) for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
-def _delimited(data: bytes, href: str) -> Iterator[Rows]:
-    """The text, split at each separator in turn."""
+def decoded(data: bytes) -> str | None:
+    """The text in the first encoding that fits, not the likeliest: CÔTÉ in UTF-8 passes for Windows text."""
     from charset_normalizer import from_bytes
 
-    # The first encoding that fits, not the likeliest: by its statistics, CÔTÉ in UTF-8 passes for Windows text.
     fitting = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"))
     text = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if text is None or "\0" in str(text):
+    return None if text is None or "\0" in str(text) else str(text)
+
+
+def _delimited(data: bytes, href: str) -> Iterator[Rows]:
+    """The text, split at each separator in turn."""
+    if (text := decoded(data)) is None:
         raise InputError(f"{href} is neither text nor an .xlsx workbook. Save it as .xlsx, or as CSV in UTF-8.")
     for separator in ",;\t|":
-        lines = io.StringIO(str(text), newline="")
+        lines = io.StringIO(text, newline="")
         try:
             yield _tidy(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         except csv.Error as error:

@@ -9,11 +9,12 @@ from covercube.core.location import Location
 
 # Spreadsheets run a cell that starts like a formula, unless an apostrophe leads it.
 _FORMULA = r"^([=+\-@\t\r])", r"'\1"
+_ROWS_AT_ONCE = 200_000
 
 
 def write_table(folder: Location, name: str, table: Any) -> Location:
     """Write a DataFrame as <name>.csv and <name>.parquet. Returns the CSV's place."""
-    (folder / f"{name}.parquet").write(table.to_parquet(index=False))
+    (folder / f"{name}.parquet").write(parquet_bytes(table))
     csv = folder / f"{name}.csv"
     csv.write(csv_bytes(table))
     return csv
@@ -27,14 +28,22 @@ def read_table(folder: Location, name: str, **options: Any) -> Any:
     return None if data is None else pandas.read_parquet(io.BytesIO(data), **options)
 
 
+def parquet_bytes(table: Any) -> bytes:
+    """Measurements seldom repeat, so time spent on a dictionary of them is lost."""
+    return bytes(table.to_parquet(index=False, use_dictionary=list(table.select_dtypes(exclude="floating"))))
+
+
 def csv_bytes(table: Any) -> bytes:
     """A DataFrame as CSV in which text stays text. Excel reads accents only after a byte-order mark."""
     import pyarrow
-    from pyarrow.csv import write_csv
+    from pyarrow.csv import WriteOptions, write_csv
 
-    given, file = pyarrow.Table.from_pandas(table, preserve_index=False), io.BytesIO()
-    names = [re.sub(*_FORMULA, name) for name in given.column_names]
-    write_csv(pyarrow.table([_shown(column) for column in given.columns], names), file)
+    file = io.BytesIO()
+    for first in range(0, max(1, len(table)), _ROWS_AT_ONCE):
+        given = pyarrow.Table.from_pandas(table.iloc[first : first + _ROWS_AT_ONCE], preserve_index=False)
+        names = [re.sub(*_FORMULA, name) for name in given.column_names]
+        shown = pyarrow.table([_shown(column) for column in given.columns], names)
+        write_csv(shown, file, WriteOptions(include_header=not first))
     data = file.getvalue()
     return data if data.isascii() else codecs.BOM_UTF8 + data
 

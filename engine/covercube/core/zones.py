@@ -32,13 +32,9 @@ class Zones(Settings):
 
     def on(self, grid: "Grid") -> Any:
         """A GeoDataFrame in the grid's coordinates, with the text columns `zone` and, if there are groups, `group`."""
-        return turned(self.read(grid.crs), grid)
-
-    def read(self, crs: str) -> Any:
-        """As `on`, with longitudes as the file or the CRS gives them."""
-        if crs not in self._placed:
-            self._placed[crs] = placed(self.polygons, crs, self.path)
-        return self._placed[crs].copy()
+        if grid.crs not in self._placed:
+            self._placed[grid.crs] = placed(self.polygons, grid.crs, self.path)
+        return turned(self._placed[grid.crs].copy(), grid)
 
     @cached_property
     def _placed(self) -> dict[str, Any]:
@@ -46,7 +42,7 @@ class Zones(Settings):
 
     @cached_property
     def polygons(self) -> Any:
-        """As `read`, in the file's own CRS. The stages of a run share one reading."""
+        """As `on`, in the file's own CRS. The stages of a run share one reading."""
         features = read_vectors(self.path, crs=self.crs, layer=self.layer)
         return as_zones(features, self.path, self.id, self.group, "zones.")
 

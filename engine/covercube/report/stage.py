@@ -5,7 +5,7 @@ from importlib.metadata import version
 from covercube.access.stores import current_stores
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError
-from covercube.job import Job, Outcome
+from covercube.job import Job, Outcome, work_done
 from covercube.prospect import Prospect
 from covercube.report.section import Report
 from covercube.report.subject import Subject
@@ -41,6 +41,6 @@ def run(job: Job, section: Report) -> Outcome:
     notes = [
         *(["simulated data"] if subject.simulated else []),
         *([f"{count(properties, 'property file')} in report/properties"] if properties else []),
-        f"{count(computed, 'task')} run" if computed else "up to date",
+        work_done(computed),
     ]
     return Outcome("report", "; ".join(notes), computed, files=(folder / "index.html",))

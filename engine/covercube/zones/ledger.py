@@ -10,7 +10,7 @@ from covercube.access.coverage import Patch, plan_patches, zone_hectares
 from covercube.access.zonal import Count, Measure, measure_all
 from covercube.core.digest import fingerprint
 from covercube.core.grid import Grid
-from covercube.core.tables import read_table
+from covercube.core.tables import parquet_bytes, read_table
 from covercube.job import Job
 
 
@@ -48,7 +48,7 @@ class Ledger:
         whole = {name: pd.concat([*kept[name], *fresh[name]], ignore_index=True) for name in series}
         for name in filter(fresh.get, series):
             stamped = whole[name].assign(key=pd.Categorical(keys[name]).take(whole[name]["step"].to_numpy()))
-            (self._folder / f"{name}.parquet").write(stamped.to_parquet(index=False))
+            (self._folder / f"{name}.parquet").write(parquet_bytes(stamped))
         return whole
 
     def _keys(self, series: Series) -> list[str]:

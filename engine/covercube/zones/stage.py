@@ -7,7 +7,7 @@ from covercube.access.stores import current_stores
 from covercube.core.digest import fingerprint
 from covercube.core.location import Location
 from covercube.core.zones import Zones, outlines
-from covercube.job import Job, Outcome
+from covercube.job import Job, Outcome, work_done
 from covercube.prospect import Prospect
 from covercube.zones.selection import select
 
@@ -34,7 +34,7 @@ def run(job: Job, section: Zones) -> Outcome:
     notes = [
         f"{len(zones):,} zone{'s' * (len(zones) > 1)}, {len(selection)} layer{'s' * (len(selection) > 1)}",
         *([f"{len(off)} off the grid, such as '{off[0]}'"] if (off := metrics["off_the_grid"]) else []),
-        f"{computed} task{'s' * (computed > 1)} run" if computed else "up to date",
+        work_done(computed),
     ]
     label = "simulated data; " * metrics["simulated"]
     return Outcome("zones", label + "; ".join(notes), computed, None, _shown(metrics["alerts"]), _files(job, metrics))

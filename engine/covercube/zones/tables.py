@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from covercube.access.pixels import on_grid
 from covercube.access.stores import has_classes, targets
-from covercube.access.zonal import measure_of, named, stored
+from covercube.access.zonal import joined, measure_of, named, repeated
 from covercube.job import Job
 from covercube.store import Published
 from covercube.zones.alerts import alerts
@@ -14,16 +15,15 @@ from covercube.zones.ledger import Ledger, Series
 from covercube.zones.outlook import Outlook, held
 from covercube.zones.selection import Selection, check_units
 
-_TABLES = ("zones", "zone_classes", "zone_forecasts", "alerts")
 _SHOWN = 10
 
 
 def tabulate(
     job: Job, stores: Mapping[str, Published], selection: Selection, zones: Any, outlines: str
 ) -> tuple[dict[str, Any], int]:
-    """Returns the stage's metrics, and how many tasks ran."""
-    cube, ledger = stores["cube"], Ledger(job, zones, outlines)
-    zones = zones.assign(hectares=ledger.hectares(cube.grid))
+    """Returns the stage's metrics, and how many tasks ran. Each part of a table is let go once it has been used."""
+    ledger, simulated = Ledger(job, zones, outlines), any(store.layout.simulated for store in stores.values())
+    zones = zones.assign(hectares=ledger.hectares(stores["cube"].grid))
     outlooks = [Outlook(stores, target) for target in targets(stores.get("forecast"))]
     series = {
         f"{source}.{name}": Series(measure_of(store.array(name), thresholds), store.grid, store.tokens[name])
@@ -31,37 +31,42 @@ def tabulate(
         for store in [stores[source]]
     }
     measured = ledger.measure(series | {name: each for outlook in outlooks for name, each in outlook.series()})
-    parts: dict[str, dict[Any, pd.DataFrame]] = {name: {} for name in _TABLES}
-    for source, name, thresholds in selection:
-        variable = stores[source].variable(name)
-        if thresholds:
-            rows = measured[f"{source}.{name}"]
-            check_units(variable, thresholds, rows["p05"].quantile(0.01), rows["p95"].quantile(0.99))
-        table = named(measured[f"{source}.{name}"], zones, stores[source], variable)
-        table.insert(table.columns.get_loc("layer"), "store", source)
-        parts["zone_classes" if has_classes(variable) else "zones"][source, name] = table
-    for outlook in outlooks:
-        table = parts["zone_forecasts"][outlook.target] = outlook.table(measured, zones)
-        ranked = alerts(table, parts["zones"]["cube", outlook.target], stores["forecast"])
-        parts["alerts"] |= {(outlook.target, place): each for place, each in enumerate(ranked)}
-    tables = {name: pd.concat(each.values(), ignore_index=True) for name, each in parts.items() if each}
-    simulated = any(store.layout.simulated for store in stores.values())
-    for name in _TABLES:
-        if name in tables:
-            job.write_table(name, stored(tables[name], simulated))
-        else:
-            job.remove_table(name)
-    first = next(iter(parts["alerts"].values()), pd.DataFrame())
+    forecasts = {outlook.target: outlook.table(measured, zones) for outlook in outlooks}
+    parts = _parts(measured, stores, selection, zones, forecasts)
+    first = parts["alerts"][0].head(_SHOWN).astype({"time": str}).to_dict("records") if parts["alerts"] else []
     metrics = {
         "simulated": simulated,
         "zones": len(zones),
-        "off_the_grid": sorted(set(zones["zone"]) - set(zones["zone"].iloc[_places(measured)])),
-        "alerts": first.head(_SHOWN).astype({"time": str} if len(first) else {}).to_dict("records"),
-        "intervals": held(tables["zone_forecasts"]) if outlooks else [],
-        "files": list(tables),
+        "off_the_grid": sorted(zones["zone"].drop(on_grid(zones, stores["cube"].grid))),
+        "alerts": first,
+        "intervals": held(pd.concat(forecasts.values())) if forecasts else [],
+        "files": [name for name in parts if parts[name]],
     }
+    for name in list(parts):
+        if parts[name]:
+            job.write_table(name, joined(parts.pop(name), simulated))
+        else:
+            job.remove_table(name)
     return metrics, ledger.computed
 
 
-def _places(measured: Mapping[str, pd.DataFrame]) -> Any:
-    return pd.concat(table["place"] for table in measured.values()).unique()
+def _parts(
+    measured: dict[str, pd.DataFrame],
+    stores: Mapping[str, Published],
+    selection: Selection,
+    zones: Any,
+    forecasts: Mapping[str, pd.DataFrame],
+) -> dict[str, list[pd.DataFrame]]:
+    """Each table's rows, in parts. They are taken out of `measured`."""
+    parts = {"zones": [], "zone_classes": [], "zone_forecasts": list(forecasts.values()), "alerts": []}
+    histories = {}
+    for source, name, thresholds in selection:
+        variable, rows = stores[source].variable(name), measured.pop(f"{source}.{name}")
+        if thresholds:
+            check_units(variable, thresholds, rows["p05"].quantile(0.01), rows["p95"].quantile(0.99))
+        histories[source, name] = table = named(rows, zones, stores[source], variable)
+        table.insert(table.columns.get_loc("layer"), "store", repeated(source, len(table)))
+        parts["zone_classes" if has_classes(variable) else "zones"].append(table)
+    for target, table in forecasts.items():
+        parts["alerts"] += alerts(table, histories["cube", target], stores["forecast"])
+    return parts
