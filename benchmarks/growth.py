@@ -44,8 +44,13 @@ def repeated(catalog: Path, rows: int = 1, cols: int = 1, years: int = 1) -> Pat
 
 def cubes() -> None:
     base, rows = scenes((2048, 1024), seasons=1, seed=3), []
-    sizes = {"2 million pixels, one season": {}, "ten times the area": {"rows": 2, "cols": 5}}
-    for (name, size), grid in product({**sizes, "ten times the years": {"years": 10}}.items(), ({}, ALBERS)):
+    sizes = {
+        "2 million pixels, one season": {},
+        "ten times the area": {"rows": 2, "cols": 5},
+        "thirty times the area": {"rows": 3, "cols": 10},
+        "ten times the years": {"years": 10},
+    }
+    for (name, size), grid in product(sizes.items(), ({}, ALBERS)):
         shutil.rmtree(SCRATCH / "cubes", ignore_errors=True)
         path = saved(recipe(repeated(base, **size), grid=grid, time={"start": "2015-03"}))
         first, again = (command("cube", path, "--workers", THREADS) for _ in range(2))
