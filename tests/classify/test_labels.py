@@ -125,6 +125,11 @@ def test_a_class_is_one_however_it_is_typed_and_a_row_without_a_place_is_reporte
     assert "left out 1 rows that have no place, first row 6" in caplog.text
 
 
+def test_none_can_be_a_class_and_a_code_can_have_a_decimal_comma(job, truth, tmp_path):
+    plots(truth).replace({"Forest": "3,0", "Grass": "None", "Water": "n/a"}).to_csv(tmp_path / "points.csv", sep=";")
+    assert classify(job, labels="points.csv").store.variable("classes").classes == {1: "None", 3: "3"}
+
+
 def far_away(truth, folder):
     write_raster(
         folder / "far.tif", truth.astype("uint8"), replace(GRID, transform=GRID.transform @ Affine.translation(500, 0))

@@ -1,6 +1,5 @@
-"""A user's ratings of zones, and whether the benchmarks agree with them."""
+"""A user's ratings of zones, read from a table."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +7,8 @@ from difflib import get_close_matches
 
 from covercube.benchmark.section import Ratings
 from covercube.core.errors import InputError
-from covercube.core.sheets import Sheet, plain, read_sheet
+from covercube.core.sheets import Sheet, read_sheet
+from covercube.core.spelling import spelling
 
 _IDS = ("zone", "name", "id", "parcel", "paddock", "site")
 _ORDERS = (("a", "b", "c", "d"), ("very good", "good", "fair", "poor", "very poor"))
@@ -54,8 +54,8 @@ def _ranks(sheet: Sheet, column: str, order: Sequence[str]) -> dict[int, float]:
     """Each rated row's place in the order. Without one, the cells are numbers."""
     if not order:
         return {row: number for row, number in enumerate(sheet.numbers(column)) if number == number}
-    ranks = {plain(word): rank for rank, word in enumerate(order)}
-    words = {row: plain(word) for row, word in enumerate(sheet.words(column)) if word}
+    ranks = {spelling(word): rank for rank, word in enumerate(order)}
+    words = {row: spelling(word) for row, word in enumerate(sheet.words(column)) if word}
     for row in (row for row, word in words.items() if word not in ranks):
         raise sheet.error(row, column, f"is not one of {', '.join(order)}. Correct it, or leave it blank.")
     return {row: ranks[word] for row, word in words.items()}
@@ -63,8 +63,8 @@ def _ranks(sheet: Sheet, column: str, order: Sequence[str]) -> dict[int, float]:
 
 def _order(sheet: Sheet, column: str) -> Sequence[str]:
     """The usual scale that most of the cells belong to, or none for numbers."""
-    words = [plain(word) for word in sheet.words(column) if word]
-    if all(word[0].isdigit() for word in words):
+    words = [spelling(word) for word in sheet.words(column) if word]
+    if all(word[:1].isdigit() for word in words):
         return ()
     order = max(_ORDERS, key=lambda order: sum(word in order for word in words))
     if not any(word in order for word in words):
@@ -79,9 +79,9 @@ def _zones(sheet: Sheet, column: str, rows: Sequence[int], zones: Sequence[str])
     """The zone that each of these rows rates: by its name, or else by the one name that it is a spelling of."""
     exact, spellings, names, found = set(zones), defaultdict(list), sheet.texts(column), dict[str, int]()
     for zone in zones:
-        spellings[_spelling(zone)].append(zone)
+        spellings[spelling(zone)].append(zone)
     for row in rows:
-        matches = [names[row]] if names[row] in exact else spellings[_spelling(names[row])]
+        matches = [names[row]] if names[row] in exact else spellings[spelling(names[row])]
         if len(matches) != 1:
             nearest = get_close_matches(names[row], matches or zones, n=1)
             guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
@@ -89,8 +89,3 @@ def _zones(sheet: Sheet, column: str, rows: Sequence[int], zones: Sequence[str])
         if found.setdefault(matches[0], row) != row:
             raise sheet.error(row, column, "is rated twice. Keep one of its rows.")
     return {row: zone for zone, row in found.items()}
-
-
-def _spelling(name: str) -> str:
-    """Spreadsheets turn 007 into 7, and 7 into 7.0."""
-    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", plain(name))

@@ -12,7 +12,7 @@ from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError, choices
 from covercube.core.location import Location
 from covercube.core.periods import Period
-from covercube.core.sheets import plain
+from covercube.core.spelling import spelling
 from covercube.core.zones import outlines
 from covercube.job import Job, Outcome
 from covercube.prospect import Prospect
@@ -100,9 +100,9 @@ def _steps(source: Published, maps: Array, metrics: dict[str, Any] | None) -> tu
 def _ranks(maps: Array, section: Change) -> dict[int, int]:
     """Each ordered class's rank by its code, from 0 for the best condition."""
     classes, ranks = maps.variable.classes, dict[int, int]()
-    named = {plain(name): code for code, name in classes.items()}
+    named = {spelling(name): code for code, name in classes.items()}
     for rank, given in enumerate(section.order):
-        code = named.get(plain(given), int(given) if given.removeprefix("-").isdecimal() else None)
+        code = named.get(spelling(given), int(given) if given.removeprefix("-").isdecimal() else None)
         if code is None or (classes and code not in classes):
             raise InputError(f"change.order: the maps have no class '{given}'. {choices(given, classes.values())}")
         if ranks.setdefault(code, rank) != rank:

@@ -37,7 +37,7 @@ def assess(job: Job, store: Published, section: Classify, models: Models, legend
         raise InputError(f"{labels.location} is left from an --overwrite that did not finish. Run that again.")
     assessment = _Assessment(store, labels, legend, legend.scored(section.unscored), job.runner)
     for plan, classifier in models:
-        survey = plan.era.plots and Survey.read(plan, plan.era.plots, store.grid, legend, section.ignore)
+        survey = Survey.read(plan, plan.era.plots, store.grid, legend, section.ignore) if plan.era.plots else None
         era = {"era": plan.name} if plan.name else {}
         rows += [(table, era | row) for table, row in assessment.rows(plan, classifier, survey)]
     return rows

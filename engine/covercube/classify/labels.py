@@ -10,12 +10,13 @@ import shapely
 from numpy.typing import NDArray
 
 from covercube.classify.eras import Plan
-from covercube.classify.legend import Legend, spelling
-from covercube.classify.records import Records, holds_records, misses_the_grid, read_records
+from covercube.classify.legend import Legend
+from covercube.classify.records import NONE, Records, holds_records, misses_the_grid, read_records
 from covercube.classify.section import MOST_CLASSES, Labels, Map
 from covercube.core.errors import InputError, choices
 from covercube.core.grid import Grid, Window
 from covercube.core.periods import Period
+from covercube.core.spelling import spelling
 from covercube.core.vectors import burn
 from covercube.runner import Runner
 from covercube.sources.single import read_onto
@@ -113,7 +114,7 @@ class Labelling:
 
 def class_index(label: str, legend: Legend, ignore: Sequence[str], key: str) -> int:
     """The class that a label stands for, or -1 if it is ignored by its name or its code."""
-    if spelling(label) in map(spelling, ignore):
+    if spelling(label) in map(spelling, ignore) or (spelling(label) == NONE and legend.find(label) is None):
         return -1
     index = legend.index(label, key, f"Add it to `classify.classes` or `classify.ignore`, or to `{key}.remap`.")
     return -1 if index in map(legend.find, ignore) else index

@@ -7,12 +7,13 @@ from covercube.classify.classifier import Classifier
 from covercube.classify.eras import Plan
 from covercube.classify.fitting import fit_era
 from covercube.classify.labels import Labelling, read_labels
-from covercube.classify.legend import Legend, spelling
+from covercube.classify.legend import Legend
 from covercube.classify.mapping import Models
 from covercube.classify.plots import Survey
 from covercube.classify.section import Classify
 from covercube.classify.truth import publish_labels
 from covercube.core.errors import InputError
+from covercube.core.spelling import spelling
 from covercube.job import Job
 from covercube.store import Published
 

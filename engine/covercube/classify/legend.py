@@ -11,15 +11,8 @@ from numpy.typing import NDArray
 from covercube.classify.section import MOST_CLASSES, Class
 from covercube.core.colours import class_colour
 from covercube.core.errors import InputError, choices
-from covercube.core.sheets import plain
+from covercube.core.spelling import spelling
 from covercube.store import Variable
-
-
-def spelling(value: object) -> str:
-    """One text for all the ways that a file writes a value: Forest and "forest ", or 3 and 3.0."""
-    text = plain(str(value))
-    whole, _, fraction = text.partition(".")
-    return str(int(whole)) if whole.removeprefix("-").isdecimal() and not fraction.strip("0") else text
 
 
 @dataclass(frozen=True)

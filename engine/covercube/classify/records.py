@@ -10,7 +10,6 @@ import shapely
 from numpy.typing import NDArray
 
 from covercube.classify.eras import Plan
-from covercube.classify.legend import spelling
 from covercube.classify.section import Map, Observed, Where
 from covercube.core.errors import InputError, choices
 from covercube.core.grid import Grid
@@ -19,7 +18,10 @@ from covercube.core.periods import Period
 from covercube.core.points import is_table, read_points, sheet_of, swapped
 from covercube.core.projection import LONLAT, carry
 from covercube.core.sheets import Sheet
+from covercube.core.spelling import spelling
 from covercube.core.vectors import read_vectors
+
+NONE = "none"
 
 _VECTORS = (".gpkg", ".shp", ".zip", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml")
 _CLASS = ("class", "label")
@@ -74,7 +76,11 @@ def read_records(source: Map, grid: Grid, key: str, *, warn: bool = True) -> Rec
         raise InputError(
             f"{key}.attribute: name the column of {path} that holds the class. {choices('', sheet.columns)}"
         )
-    values = sheet.words(attribute)
+    # Other words for a blank cell are never classes, but None may be one.
+    values = [
+        text if spelling(text) == NONE else word
+        for text, word in zip(sheet.texts(attribute), sheet.words(attribute), strict=True)
+    ]
     wanted = np.array([value is not None for value in values]) & _matching(sheet, source.where)
     if not (kept := wanted & ~shapely.is_missing(geometries)).any():
         raise InputError(
