@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -39,6 +40,21 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
     assert names["worst"]["rank"].tolist() == [1, 2, 3, 4, 5]
     assert len(list(tmp_path.glob("maps/*.tif"))) == 2
     assert covercube.run("recipe.yaml")["cube"].computed == 0
+
+
+def test_the_python_of_the_simulation_and_recipe_pages_runs_as_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("recipe.yaml").write_text(
+        "{output: out, sources: {l: {use: usgs-landsat, files: data/landsat}}, layers: {sr: l}}"
+    )
+    names = {}
+    for page in ("simulation", "recipe"):
+        exec("".join(text for language, text in blocks(ROOT / f"docs/{page}.md") if language == "python"), names)
+    assert (names["cover"].shape, len(names["paddocks"])) == ((3, 64, 64), 9)
+    spring = names["scenes"].sel(band="nir", time=slice("2024-09", "2024-11")).to_numpy()
+    np.testing.assert_allclose(
+        names["cube"]["sr_nir"][-1], np.ma.median(np.ma.masked_invalid(spring), 0).filled(np.nan), 1e-5
+    )
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```yaml" in page.read_text()], ids=lambda page: page.name)

@@ -1,5 +1,7 @@
 """The `covercube` command: parses, calls the API, prints."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -167,6 +169,7 @@ def demo(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python spends half a second collecting what the system is about to free
     to_stderr()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
