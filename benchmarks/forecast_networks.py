@@ -43,7 +43,8 @@ def main() -> None:
     if not os.environ.get("COVERCUBE_SAMPLES"):
         print("Skipped: set COVERCUBE_SAMPLES.")
         return
-    run("Australia", "default")  # so that no timing counts imports or compilation
+    samples = Path(os.environ["COVERCUBE_SAMPLES"]).resolve()
+    covercube.train(recipe("Australia", samples, SCRATCH / "forecast/warm-up"))  # so that no timing counts imports
     errors, times = [], []
     for name in NAMES:
         results = {model: run(name, model) for model in MODELS}

@@ -65,7 +65,7 @@ def test_predrnns_memory_zigzags_and_its_two_increments_are_decoupled():
 
 
 def test_each_member_of_the_committee_is_a_gru():
-    committee, series = Committee(2, 5, 3, 3, MEMBERS), torch.randn(8, 5, 10)
+    committee, series = Committee(2, 5, 3, 3, MEMBERS).drawn(), torch.randn(8, 5, 10)
     torch.nn.init.normal_(committee.gate_bias)
     for member, state in enumerate(committee.remember(series)):
         gru = torch.nn.GRU(5, len(state))

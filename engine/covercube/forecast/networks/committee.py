@@ -1,5 +1,7 @@
 """The default model's network: a committee of small GRUs, each of which adjusts a blend of simple forecasts."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -19,11 +21,17 @@ class Committee(nn.Module):
         self.members = members
         self.read = _weights(members * 3 * _UNITS, series)
         self.recall = _weights(members, 3 * _UNITS, _UNITS)
-        self.gate_bias = nn.Parameter(torch.zeros(members * 3 * _UNITS, 1))
+        self.gate_bias = _weights(members * 3 * _UNITS, 1)
         self.from_state = _weights(members, _HIDDEN, _UNITS)
         self.from_traits = _weights(members * _HIDDEN, traits)
-        self.lead_bias = nn.Parameter(torch.zeros(leads, members * _HIDDEN, 1))
-        self.out = nn.Parameter(torch.zeros(members, terms + 1, _HIDDEN))  # it starts as the blend alone
+        self.lead_bias = _weights(leads, members * _HIDDEN, 1)
+        self.out = _weights(members, terms + 1, _HIDDEN)  # it starts as the blend alone
+
+    def drawn(self) -> Self:
+        """With random weights to start from. To draw any while loading would import torch's compiler."""
+        for weights in (self.read, self.recall, self.from_state, self.from_traits):
+            weights.data = torch.randn(weights.shape) / weights.shape[-1] ** 0.5
+        return self
 
     def forward(self, series: Tensor, traits: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:
         """Each member's correction to its blend, and to the logarithm of the spread, as (lead, member, pixel).
@@ -58,4 +66,4 @@ def _tanh(values: Tensor) -> Tensor:
 
 
 def _weights(*shape: int) -> nn.Parameter:
-    return nn.Parameter(torch.randn(shape) / shape[-1] ** 0.5)
+    return nn.Parameter(torch.zeros(shape))

@@ -52,7 +52,7 @@ def train_committee(
         return sum(float(_loss(network, batch, trust=0.5)) for batch in feed([held_out], network))
 
     lesson = Lesson(
-        partial(_committee, course.card),
+        lambda: _committee(course.card).drawn(),
         partial(torch.optim.AdamW, lr=settings.learning_rate or 0.005, weight_decay=0.1, fused=True),
         batches,
         _loss,
