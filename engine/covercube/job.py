@@ -36,7 +36,10 @@ def work_done(tasks: int) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """One run's hold on an output folder. `overwrite` is set only for the stage that the user named."""
+    """One run's hold on an output folder. `overwrite` is set only for the stage that the user named.
+
+    `left_behind` names the stores that the recipe no longer keeps up to date.
+    """
 
     output: Location
     runner: Runner
@@ -44,6 +47,7 @@ class Job:
     recipe: str
     zones: Zones | None = None
     overwrite: bool = False
+    left_behind: frozenset[str] = frozenset()
 
     def find(self, store: str) -> Published | None:
         return Published.find(self.output / f"{store}.zarr")

@@ -36,7 +36,7 @@ def run(
     foresee = _foresight(recipe, steps, replaced)
     with running(output, command or "run", scheduler, workers) as (lease, runner):
         for step in steps:
-            job = Job(output, runner, lease, recipe.record, recipe.zones, step in replaced)
+            job = Job(output, runner, lease, recipe.record, recipe.zones, step in replaced, _left_behind(recipe))
             function = getattr(_module(step), "train" if step == "train" else "run")
             outcomes[step] = function(job, recipe, foresee) if step == "cube" else function(job, _section(recipe, step))
             if outcomes[step].computed or step == steps[-1]:
@@ -85,6 +85,12 @@ def _foresee(recipe: "Recipe", steps: Sequence[str], replaced: Sequence[str], la
     for step in steps:
         prospect = Prospect(cube, output, recipe.zones, step in replaced or step == "train")
         _module(step).foresee(prospect, _section(recipe, step))
+
+
+def _left_behind(recipe: "Recipe") -> frozenset[str]:
+    classes = recipe.classify or (recipe.change and recipe.change.of == "classes")
+    sections = {"benchmark": recipe.benchmark, "classes": classes, "change": recipe.change}
+    return frozenset(store for store, section in sections.items() if not section)
 
 
 def _classified(recipe: "Recipe") -> bool:

@@ -147,6 +147,7 @@ def test_the_zones_see_only_what_the_recipe_now_asks_for(released):
     geopandas.GeoDataFrame({"name": ["all"]}, geometry=[extent.geom], crs=str(extent.crs)).to_file(released / "z.gpkg")
     changes = dict.fromkeys(["benchmark", "classify", "change"]) | {"zones": {"path": "z.gpkg", "id": "name"}}
     covercube.zones(released / "recipe.yaml", set=changes)
+    assert set(covercube.open(released / "out", "tables/zones").layer) <= set(opened(released / "out", "cube"))
     changes |= {"time.end": "2024-11", "forecast.thresholds": 60, "forecast.horizon": 1}
     covercube.zones(released / "recipe.yaml", set=changes)
     assert opened(released / "out", "forecast").cover_below_50.shape[:2] == (2, 2)

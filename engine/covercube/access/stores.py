@@ -54,8 +54,9 @@ def find_store(place: Location, name: str | None = None) -> Published:
 
 
 def current_stores(job: Job) -> dict[str, Published]:
-    """The output's stores, less any that the cube has left behind, as when the recipe no longer makes it."""
-    stores = {name: job.open(name) for name in STORES if name == "cube" or job.find(name)}
+    """The output's stores, less any that the recipe or the cube has left behind."""
+    kept = (name for name in STORES if name not in job.left_behind)
+    stores = {name: job.open(name) for name in kept if name == "cube" or job.find(name)}
     corners = {name: (store.grid.crs, *store.grid.transform[2:6:3]) for name, store in stores.items()}
     stores = {name: store for name, store in stores.items() if corners[name] == corners["cube"]}
     cube, forecast = stores["cube"], _as_last_issued(stores["forecast"]) if "forecast" in stores else None
