@@ -6,7 +6,7 @@ from typing import Any
 from covercube.benchmark.ratings import Rated
 from covercube.benchmark.study import Study
 from covercube.core.digest import fingerprint
-from covercube.job import Job, Outcome
+from covercube.job import Job, Outcome, work_done
 from covercube.learn.files import ModelFile
 from covercube.store import Published
 
@@ -74,6 +74,6 @@ class Summary:
             f"{study.section.target} in {scored}, by the {study.section.method} method, trained on {trained}",
             *([f"no pixel has all its inputs in {', '.join(map(str, empty))}"] if empty else []),
             *([] if study.rain else ["no trend, for want of a `rain` layer"]),
-            f"{computed} tasks run" if computed else "up to date",
+            work_done(computed),
         ]
         return "; ".join(notes)

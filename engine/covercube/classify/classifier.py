@@ -1,6 +1,7 @@
 """A saved model, applied to the cube."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,9 +25,10 @@ _SCALES = 1.25  # as far as augmentation stretches a patch
 
 @dataclass(frozen=True)
 class Classifier:
-    """Small and picklable: each process loads the model's files once."""
+    """Small and picklable: each process loads the model's files once. A pixel model predicts on `threads`."""
 
     model: ModelFile
+    threads: int = 1
 
     @staticmethod
     def borrow(plan: Plan) -> "Classifier":
@@ -78,16 +80,19 @@ class Classifier:
             chances, chosen = module("unet").predict_window(self.model, stack, window, wanted)
             yield np.flatnonzero(chosen), chances
             return
-        weights = np.array(self.model.description.get("class_weights", ()), np.float32)
         for cell in window.split(CHUNK):
             part = None if wanted is None else wanted[cell.inside(window)]
             values, chosen = stack.pixels(cell, self.model.description["focal"], part)
             rows, cols = np.nonzero(chosen)
             places = (rows + cell.row - window.row) * window.width + cols + cell.col - window.col
-            for first in range(0, len(places), _PIXELS_AT_ONCE):
-                some = slice(first, first + _PIXELS_AT_ONCE)
-                chances = module(self.kind).predict(self.model, values[:, some])
-                yield places[some], weighted(chances, weights) if weights.size else chances
+            slices = [slice(first, first + _PIXELS_AT_ONCE) for first in range(0, len(places), _PIXELS_AT_ONCE)]
+            with ThreadPoolExecutor(self.threads) as pool:
+                found = pool.map(self._predict, [values[:, some] for some in slices])
+                yield from zip((places[some] for some in slices), found, strict=True)
+
+    def _predict(self, values: NDArray[np.float32]) -> NDArray[Any]:
+        chances, weights = module(self.kind).predict(self.model, values), self.model.description.get("class_weights")
+        return weighted(chances, np.array(weights, np.float32)) if weights else np.asarray(chances)
 
     def classify(
         self, stack: Stack, window: Window, legend: Legend, wanted: NDArray[np.bool_] | None = None

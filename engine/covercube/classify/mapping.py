@@ -1,6 +1,7 @@
 """classes.zarr: every period mapped by its era's model."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from covercube.classify.classifier import Classifier
@@ -39,6 +40,8 @@ def predict(job: Job, cube: Published, draft: Draft, models: Models, compute: "p
                 yield Piece(names, [step], tile, inputs, partial(compute, classifier, stack, step, tile))
 
     for plan, classifier in models:
+        if len(plan.stacks) == len(cube.tiles) == 1 and not job.runner.scheduler:  # one task would leave cores idle
+            classifier = replace(classifier, threads=job.runner.threads)
         draft.build(job.runner, partial(pieces, plan, classifier), "classify", gpu=classifier.wants_gpu)
 
 
