@@ -38,7 +38,7 @@ GROWTH = [
     (SMALL, 110, 5, 0),
     (SMALL, 11, 5, 500),
     (SMALL, 11, 5, 5000),
-    *((LARGE, 11, radius, 0) for radius in (0.5, 5, 20)),
+    *((LARGE, 11, radius, 0) for radius in (0.5, 20)),
 ]
 
 
@@ -133,6 +133,12 @@ def alone(call: Callable[[], object]) -> Cost:
         return process.submit(_timed, call).result()
 
 
+def afresh(folder: Path, zones: Zones | None = None, **settings: Any) -> Cost:
+    """Neither side is charged for deleting an earlier run's store."""
+    shutil.rmtree(folder / "benchmark.zarr", ignore_errors=True)
+    return alone(partial(stage, folder, zones, **settings))
+
+
 def _timed(call: Callable[[], object]) -> Cost:
     for library in ("distributed", "lightgbm", "covercube.benchmark.plan", "covercube.benchmark.tallies"):
         import_module(library)  # imports are not counted on either side
@@ -141,7 +147,7 @@ def _timed(call: Callable[[], object]) -> Cost:
 
 def against_script(shape: tuple[int, int]) -> list[dict[str, object]]:
     folder = cube(shape)
-    ours, theirs = alone(partial(stage, folder, **PAPER)), measure(partial(script, folder))
+    ours, theirs = afresh(folder, **PAPER), measure(partial(script, folder))
     store, others = xr.open_zarr(folder / "benchmark.zarr"), measure(partial(script_others, folder))
     assert np.mean(store.decile.values == others.result.decile.transpose(*store.decile.dims).values) > 0.9999
     assert np.mean(abs(store.trend.values - others.result.trend.values) < 1e-3) > 0.999
@@ -165,7 +171,7 @@ def growth(runs: list[tuple[tuple[int, int], int, float, int]]) -> Iterator[dict
         folder, grid = cube(shape, TRAIN[-1] + years), Landscape(shape=shape).grid
         fences = Zones(path=fence(folder / "zones.gpkg", grid, zones, np.random.default_rng(0))) if zones else None
         job = {"pixels": f"{shape[0]} x {shape[1]}", "scored years": years, "radius km": radius, "zones": zones}
-        yield job | alone(partial(stage, folder, fences, radius_km=radius, land_types="land_type")).columns()
+        yield job | afresh(folder, fences, radius_km=radius, land_types="land_type").columns()
 
 
 def main() -> None:

@@ -9,13 +9,12 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.ndimage import gaussian_filter, zoom
 
 from benchmarks.benchmark import alone
 from benchmarks.measure import SCRATCH, Cost, measure, table
-from covercube.change.section import Change
-from covercube.change.stage import run as change
 from covercube.classify.models import boosting, forest
 from covercube.classify.models.base import scaled
 from covercube.classify.section import Classify
@@ -23,7 +22,7 @@ from covercube.classify.stage import run
 from covercube.learn.files import ModelFile
 from covercube.runner import Runner
 from covercube.store import Variable
-from tests.stores import job_at, periods, publish
+from tests.stores import albers, job_at, periods, publish
 
 BANDS, CLASSES = [f"band{number}" for number in range(6)], 6
 SMALL, LARGE = (500, 620), (2000, 1560)
@@ -133,25 +132,24 @@ def compare(kind: str, runner: Runner, shapes: list[tuple[int, int]]) -> list[di
     return rows
 
 
-def stage(name: str, folder: Path) -> None:
+def stage(folder: Path, plots: Path) -> None:
     with Runner() as runner, job_at(folder, runner) as job:
-        if name == "change":
-            change(job, Change())
-        else:
-            labels = {"from": "types", "period": 1990}
-            run(job, Classify(features=BANDS, labels=labels, model="lightgbm", smooth=True, **SETTINGS["lightgbm"]))
+        given = {"labels": {"from": "types", "period": 1990}, "plots": {"path": plots, "crs": "EPSG:3577"}}
+        run(job, Classify(features=BANDS, model="lightgbm", smooth=True, **given, **SETTINGS["lightgbm"]))
 
 
 def growth(runner: Runner) -> Iterator[dict]:
-    for shape, years in ((SMALL, 3), (LARGE, 3), (SMALL, 30)):
-        simulate(FOLDER / "map", runner, shape, 4, years)
-        for name in ("classify", "change"):
-            job = {"stage": name, "pixels": f"{shape[0] * shape[1]:,}", "years": years}
-            yield job | alone(partial(stage, name, FOLDER / "map")).columns()
+    for shape, years, count in ((SMALL, 3, 1000), (LARGE, 3, 1000), (SMALL, 30, 1000), (SMALL, 3, 10_000)):
+        truth = simulate(FOLDER / "map", runner, shape, 4, years)
+        rows, cols = np.random.default_rng(5).integers(shape, size=(count, 2)).T
+        x, y = albers(shape).transform @ (cols + 0.5, rows + 0.5)
+        pd.DataFrame({"x": x, "y": y, "class": truth[rows, cols]}).to_csv(plots := FOLDER / "plots.csv")
+        job = {"pixels": f"{truth.size:,}", "years": years, "plots": count}
+        yield job | alone(partial(stage, FOLDER / "map", plots)).columns()
 
 
 def main() -> None:
     with Runner() as runner:
         for kind in SETTINGS:
             table(f"Mapping with {kind}, simulated", compare(kind, runner, [SMALL, LARGE]))
-        table("Whole stages, with LightGBM and smoothing", growth(runner))
+        table("The whole stage, with LightGBM and smoothing", growth(runner))

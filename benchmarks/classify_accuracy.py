@@ -52,13 +52,26 @@ def mato_grosso_modis(samples: Path, output: Path) -> dict:
     }
 
 
+def commonest(output: Path) -> str:
+    """Its share of all the labelled pixels, as mapped and as labelled."""
+    mapped, labels = covercube.open(output, "classes")["classes"], covercube.open(output, "labels")["labels"]
+    pairs = pd.DataFrame({"map": mapped.sel(time=labels.time).values.ravel(), "labels": labels.values.ravel()}).dropna()
+    return "{map:.1%} for {labels:.1%}".format(**(pairs == pairs["labels"].mode()[0]).mean())
+
+
 def compare(recipe: dict, **changes: object) -> list[dict]:
     """The stage's table of models from a fresh start, with the cost of the whole run."""
     shutil.rmtree(recipe["output"], ignore_errors=True)
     cost = measure(lambda: covercube.classify(recipe, set=changes))
     scores = ("validation_overall", "test_overall", "test_kappa")
+    quantity = covercube.open(recipe["output"], "tables/accuracy")["quantity"][0]
     return [
-        {"model": row["model"], "split": row["split"], **{key: f"{row[key]:.3f}" for key in scores}, **cost.columns()}
+        {"model": row["model"], "split": row["split"], **{key: f"{row[key]:.3f}" for key in scores}}
+        | (
+            {"quantity": f"{quantity:.3f}", "commonest class": commonest(recipe["output"]), **cost.columns()}
+            if row["used"]
+            else {}
+        )
         for row in cost.result.tables["Models"]
     ]
 
@@ -78,10 +91,16 @@ def main() -> None:
         print("Skipped: set COVERCUBE_SAMPLES to the folder of real sample data.")
         return
     samples = Path(os.environ["COVERCUBE_SAMPLES"]).resolve()
+    likeliest = {"match_areas": False}
     runs = {
         "forest": {},
+        "forest, likeliest": likeliest,
         "forest, focal means": {"focal": FOCAL},
         "unet": {"model": "unet"},
+        "forest, no test area": {"validation": {}},
+        "forest, likeliest, no test area": {"validation": {}, **likeliest},
+        "lightgbm, no test area": {"validation": {}, "model": "lightgbm"},
+        "lightgbm, likeliest, no test area": {"validation": {}, "model": "lightgbm", **likeliest},
         "forest, focal means, no test area": {"focal": FOCAL, "validation": {"split": "random"}},
     }
     rows = [
