@@ -39,6 +39,7 @@ layers:
   soil: {from: [soil_1980, soil_2000], reduce: mean}
 
 classify:
+  match_areas: false  # the paper maps the likeliest class
   classes: {1: Meadow steppe, 2: Typical steppe, 3: Desert steppe, 4: Steppe desert, 5: Desert}
   model: [dnn, lightgbm]
   samples: 1000000

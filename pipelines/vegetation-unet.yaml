@@ -23,6 +23,7 @@ layers:
   forest_type: {from: forests.value}
 
 classify:
+  match_areas: false  # the paper maps the likeliest class
   features: [sr]
   classes: {0: Non-forest, 1: Acacia, 2: Callitris, 3: Casuarina, 4: Eucalyptus, 5: Grassland, 6: Mangrove,
             7: Melaleuca, 8: Plantation, 9: Rainforest}

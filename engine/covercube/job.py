@@ -1,7 +1,7 @@
 """What a stage is given to work with, and what it hands back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,19 +64,35 @@ class Job:
     def publish(self, draft: Draft, notes: Mapping[str, Any] | None = None) -> Published:
         return draft.publish(self.lease, self.recipe, notes)
 
-    def write_table(self, name: str, table: Any) -> Location:
-        """Write a DataFrame to tables/<name>.csv and its Parquet twin."""
-        self.lease.check()
-        return write_table(self.output / "tables", name, table)
+    def write_table(self, name: str, table: Any | None) -> None:
+        """Write a DataFrame to tables/<name>.csv and its Parquet twin.
 
-    def remove_table(self, name: str) -> None:
-        """Delete a table that the stage no longer makes, so that it is not taken for a current one."""
+        None deletes a table that the stage no longer makes, so that it is not taken for a current one.
+        """
+        self.lease.check()
+        if table is not None:
+            write_table(self.output / "tables", name, table)
+            return
         for suffix in ("csv", "parquet"):
             (self.output / "tables" / f"{name}.{suffix}").remove()
+
+    def table_files(self, names: Iterable[str]) -> tuple[Location, ...]:
+        return tuple(self.output / "tables" / f"{name}.csv" for name in names)
 
     def read_metrics(self, stage: str) -> dict[str, Any] | None:
         data = (self.output / "metrics" / f"{stage}.json").read()
         return None if data is None else dict(json.loads(data))
+
+    def current_metrics(self, stage: str, inputs: str) -> dict[str, Any] | None:
+        """The stage's metrics if they were made from these inputs, and the tables that they list are all there."""
+        metrics = None if self.overwrite else self.read_metrics(stage)
+        if metrics is None or metrics.get("inputs") != inputs:
+            return None
+        return metrics if all(file.exists() for file in self.table_files(metrics["files"])) else None
+
+    def withdraw_metrics(self, stage: str) -> None:
+        """They vouch for the stage's files, so they go before any of those changes."""
+        (self.output / "metrics" / f"{stage}.json").remove()
 
     def write_metrics(self, stage: str, metrics: Mapping[str, Any]) -> Location:
         """Write metrics/<stage>.json. JSON has no NaN, so a score that is undefined becomes null."""

@@ -19,7 +19,7 @@ from covercube.core.progress import progress
 Result = TypeVar("Result")
 Task = TypeVar("Task", bound=Callable[[], Any])
 
-_BATCH_SECONDS = 0.25  # a Dask task costs milliseconds, so short tasks travel together
+_BATCH_SECONDS, _LEAST_SECONDS = 0.25, 0.03  # a Dask task costs milliseconds, so short tasks travel together
 _LARGEST_BATCH = 1000
 _RETRIES = 2
 _RECOUNT_EVERY = 3.0
@@ -142,7 +142,7 @@ class Runner:
         options = {"retries": _RETRIES, "resources": {"GPU": 1} if gpu and self._has_gpu() else None}
         running: dict[str, list[Task]] = {}
         finished = as_completed(loop=client.loop)
-        size, left = 1, total or float("inf")
+        size, slowest, left = 1, 1e-6, total or float("inf")
         try:
             while batch or running:
                 while batch and len(running) < 2 * threads:
@@ -152,7 +152,8 @@ class Runner:
                         finished.add(client.submit(_Batch(list(batch), self._check), key=key, **options))
                     left -= len(batch)
                     # Batches shrink toward the end, so that no thread finishes long after the others.
-                    batch = list(islice(tasks, int(max(1, min(size, left / (2 * threads))))))
+                    share = max(1, left / (2 * threads), _LEAST_SECONDS / slowest)
+                    batch = list(islice(tasks, int(min(size, share))))
                 with self._faults():
                     future = next(finished)
                     results, seconds, counts = future.result()
@@ -160,6 +161,7 @@ class Runner:
                         threads, counted = self.threads, time.monotonic()
                 self.counts += counts
                 yield from zip(running.pop(future.key), results, strict=True)
+                slowest = max(slowest, seconds / len(results))
                 size = min(_LARGEST_BATCH, 4 * size, round(_BATCH_SECONDS * len(results) / seconds) or 1)
                 if len(failures) >= _MOST_FAILURES or any(isinstance(f, InputError) for f in failures):
                     batch = []

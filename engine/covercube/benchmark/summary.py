@@ -30,13 +30,14 @@ class Summary:
 
     def write(self, job: Job, computed: int) -> Outcome:
         names = [name for name, made in ((_ZONES, self.zones is not None), (_RATINGS, self.rated)) if made]
-        files = job.output / "metrics" / "benchmark.json", *(job.output / "tables" / f"{name}.csv" for name in names)
+        files = job.output / "metrics" / "benchmark.json", *job.table_files(names)
         inputs = fingerprint(self.store.manifest, self.rated)
         metrics = job.read_metrics("benchmark") or {}
         if metrics.get("inputs") != inputs or not all(file.exists() for file in files):
+            job.withdraw_metrics("benchmark")
             metrics = self._measure(job) | {"inputs": inputs}
             for name in {_ZONES, _RATINGS} - set(names):
-                job.remove_table(name)
+                job.write_table(name, None)
             job.write_metrics("benchmark", metrics)
         tables = {title: metrics[key] for key, title in _TITLES.items() if metrics.get(key)}
         return Outcome("benchmark", self._line(metrics["empty"], computed), computed, self.store, tables, files)

@@ -10,7 +10,6 @@ from covercube.change import layers
 from covercube.change.section import Change
 from covercube.core.digest import fingerprint
 from covercube.core.errors import InputError, choices
-from covercube.core.location import Location
 from covercube.core.periods import Period
 from covercube.core.spelling import spelling
 from covercube.core.zones import outlines
@@ -44,25 +43,21 @@ def foresee(prospect: Prospect, section: Change) -> None:
 def run(job: Job, section: Change) -> Outcome:
     """Map how often, when and which way each pixel changed, and tabulate it for the area and each zone."""
     source = job.open("classes" if section.of == "classes" and job.find("classes") else "cube")
-    maps, metrics = _maps(source, section.of), job.read_metrics("change")
-    series = Series(source, maps, _steps(source, maps, metrics))
+    maps = _maps(source, section.of)
+    series = Series(source, maps, _steps(source, maps, job.read_metrics("change")))
     ranks, by = _ranks(maps, section), _period(series.periods, section)
     zones = job.zones.on(source.grid) if job.zones else None
     content = [section.definition(), source.token([maps.variable.name]), series.periods, maps.variable.classes]
     inputs = fingerprint(content, source.grid.to_json(), zones is not None and outlines(zones))
-    store, computed = job.find("change"), 0
-    current = store and metrics and metrics["inputs"] == inputs and all(f.exists() for f in _files(job, metrics))
-    if job.overwrite or metrics is None or not current:
+    store, metrics, computed = job.find("change"), job.current_metrics("change", inputs), 0
+    if store is None or metrics is None:
         tables = _tabulate(job, series, section, ranks, by, zones)
+        job.withdraw_metrics("change")
         store, computed = _map_changes(job, series, section, ranks, fingerprint(content))
         metrics = _report(job, series, section.of, tables, inputs)
         computed += len(source.tiles)
     shown = {"Hectares, first map to last": metrics["net_change"], "Change categories": metrics["change_categories"]}
-    return Outcome("change", metrics["summary"], computed, store, shown, _files(job, metrics))
-
-
-def _files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
-    return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
+    return Outcome("change", metrics["summary"], computed, store, shown, job.table_files(metrics["files"]))
 
 
 def _maps(source: Published, name: str) -> Array:
@@ -165,10 +160,8 @@ def _tabulate(
 
 def _report(job: Job, series: Series, of: str, tables: dict[str, Any], inputs: str) -> dict[str, Any]:
     """Write the tables, and then the metrics that vouch for them."""
-    for name, table in tables.items():
-        job.write_table(name, table)
-    for name in {f"{prefix}{name}" for name in _BY_PLACE for prefix in ("", "zone_")} - tables.keys():
-        job.remove_table(name)
+    for name in {*tables, *(f"{prefix}{name}" for name in _BY_PLACE for prefix in ("", "zone_"))}:
+        job.write_table(name, tables.get(name))
     first, last = series.periods[0], series.periods[-1]
     net, categories = tables["net_change"], tables["change_categories"]
     overall = net[(net["start"] == first.start) & (net["end"] == last.start)].drop(columns=["start", "end"])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from covercube.core.location import Location
 from covercube.job import Job, Outcome
 from covercube.store import Published
 
@@ -18,11 +17,9 @@ def write_report(job: Job, store: Published, rows: Sequence[tuple[str, dict[str,
     import pandas as pd
 
     tables = {name: [row for table, row in rows if table == name] for name in _TABLES}
+    job.withdraw_metrics("classify")
     for name, table in tables.items():
-        if table:
-            job.write_table(name, pd.DataFrame(table))
-        else:
-            job.remove_table(name)
+        job.write_table(name, pd.DataFrame(table) if table else None)
     metrics = {
         "summary": _summary(store, tables["models"], tables["accuracy"]),
         "simulated": store.layout.simulated,
@@ -46,11 +43,7 @@ def outcome(job: Job, store: Published, computed: int, metrics: dict[str, Any]) 
         for title, rows in tables.items()
         if rows
     }
-    return Outcome("classify", metrics["summary"], computed, store, shown, files(job, metrics))
-
-
-def files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
-    return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
+    return Outcome("classify", metrics["summary"], computed, store, shown, job.table_files(metrics["files"]))
 
 
 def _summary(store: Published, models: Sequence[dict[str, Any]], accuracy: Sequence[dict[str, Any]]) -> str:

@@ -10,7 +10,7 @@ from covercube.classify.eras import Plan, plan_eras
 from covercube.classify.keeping import definition_of, identity, kept
 from covercube.classify.legend import Legend
 from covercube.classify.mapping import Models, map_classes, probability
-from covercube.classify.report import files, outcome, write_report
+from covercube.classify.report import outcome, write_report
 from covercube.classify.section import Classify
 from covercube.classify.smoothing import YEARLY_CHANGE, map_smoothly
 from covercube.core.digest import fingerprint
@@ -72,8 +72,7 @@ def _metrics(job: Job, store: Published, section: Classify, models: Models, lege
     """Made again only if the map or the plots have changed."""
     plots = [plan.era.plots and identity(plan.era.plots.definition()) for plan, _ in models]
     inputs = fingerprint(store.token(["classes"]), store.notes, legend.names, plots, section.unscored)
-    metrics = None if job.overwrite else job.read_metrics("classify")
-    if metrics and metrics["inputs"] == inputs and all(file.exists() for file in files(job, metrics)):
+    if metrics := job.current_metrics("classify", inputs):
         return metrics
     from covercube.classify.assessment import assess
 

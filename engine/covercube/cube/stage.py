@@ -102,10 +102,7 @@ def _write_tables(job: Job, plan: Plan, store: Published, skipped: list[dict[str
     from covercube.cube.provenance import scenes_used
 
     job.write_table("scenes", scenes_used(plan, job.output))
-    if skipped:
-        job.write_table("skipped", pandas.DataFrame(skipped))
-    else:
-        job.remove_table("skipped")
+    job.write_table("skipped", pandas.DataFrame(skipped) if skipped else None)
     made_from.write(state)
 
 

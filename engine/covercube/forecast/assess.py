@@ -29,10 +29,8 @@ def score_hindcast(outlook: Outlook, hindcast: Published | None) -> dict[str, An
     """Write the tables of scores, and return the part of them that metrics/forecast.json keeps."""
     job, cube, tables = outlook.job, outlook.cube, _tables(outlook, hindcast) if hindcast else {}
     for name in _TABLES:
-        if tables and hindcast:
-            job.write_table(f"forecast_{name}", tables[name].assign(simulated=hindcast.layout.simulated))
-        else:
-            job.remove_table(f"forecast_{name}")
+        table = tables[name].assign(simulated=hindcast.layout.simulated) if tables and hindcast else None
+        job.write_table(f"forecast_{name}", table)
     if not (tables and hindcast):
         return {"scores": []}
     test = {"from": str(cube.periods[-len(hindcast.periods)]), "periods": len(hindcast.periods), **hindcast.notes}

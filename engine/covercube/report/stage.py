@@ -33,7 +33,7 @@ def run(job: Job, section: Report) -> Outcome:
     if job.overwrite or made.get("inputs") != inputs or not set(made["files"]) <= set(folder.files()):
         from covercube.report.build import build
 
-        (job.output / "metrics/report.json").remove()  # it vouches for files that are about to change
+        job.withdraw_metrics("report")
         made = {"inputs": inputs, "simulated": subject.simulated, "files": build(job, subject, section.title, metrics)}
         job.write_metrics("report", made)
     computed = job.runner.counts["tasks"] - before

@@ -5,7 +5,6 @@ from typing import Any
 from covercube.access.pixels import on_grid
 from covercube.access.stores import current_stores
 from covercube.core.digest import fingerprint
-from covercube.core.location import Location
 from covercube.core.zones import Zones, outlines
 from covercube.job import Job, Outcome, work_done
 from covercube.prospect import Prospect
@@ -24,11 +23,11 @@ def run(job: Job, section: Zones) -> Outcome:
     stores = {name: store for name, store in current_stores(job).items() if name != "change"}
     selection, zones = select(stores, section), section.on(stores["cube"].grid)
     inputs = fingerprint([store.manifest for store in stores.values()], selection, outlines(zones))
-    metrics, computed = job.read_metrics("zones") or {}, 0
-    if job.overwrite or metrics.get("inputs") != inputs or not all(file.exists() for file in _files(job, metrics)):
+    metrics, computed = job.current_metrics("zones", inputs), 0
+    if metrics is None:
         from covercube.zones.tables import tabulate
 
-        (job.output / "metrics/zones.json").remove()  # it vouches for tables that are about to change
+        job.withdraw_metrics("zones")
         metrics, computed = tabulate(job, stores, selection, zones, outlines(zones[["geometry"]]))
         job.write_metrics("zones", metrics | {"inputs": inputs})
     notes = [
@@ -37,11 +36,9 @@ def run(job: Job, section: Zones) -> Outcome:
         work_done(computed),
     ]
     label = "simulated data; " * metrics["simulated"]
-    return Outcome("zones", label + "; ".join(notes), computed, None, _shown(metrics["alerts"]), _files(job, metrics))
-
-
-def _files(job: Job, metrics: dict[str, Any]) -> tuple[Location, ...]:
-    return tuple(job.output / "tables" / f"{name}.csv" for name in metrics["files"])
+    return Outcome(
+        "zones", label + "; ".join(notes), computed, None, _shown(metrics["alerts"]), job.table_files(metrics["files"])
+    )
 
 
 def _shown(alerts: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:

@@ -43,10 +43,7 @@ def tabulate(
         "files": [name for name in parts if parts[name]],
     }
     for name in list(parts):
-        if parts[name]:
-            job.write_table(name, joined(parts.pop(name), simulated))
-        else:
-            job.remove_table(name)
+        job.write_table(name, joined(parts.pop(name), simulated) if parts[name] else None)
     return metrics, ledger.computed
 
 
