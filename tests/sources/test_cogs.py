@@ -88,8 +88,19 @@ def test_files_that_differ_only_in_their_scale_are_not_taken_for_one_another(tmp
     assert [find(name).packing(2) for name in ("a.tif", "b.tif")] == [(2, 0), (3, 0)]
 
 
-def test_a_file_whose_tags_reach_past_the_head_is_left_to_gdal(tmp_path, find):
-    write(tmp_path / "a.tif", history="long " * 10_000)
+def test_a_file_whose_header_was_moved_to_its_end_is_read_directly(tmp_path, find):
+    values = write(tmp_path / "a.tif", dtype="float64")
+    with rasterio.open(tmp_path / "a.tif", "r+") as file:
+        file.scales = 3, 4, 5
+    assert int.from_bytes((tmp_path / "a.tif").read_bytes()[4:8], "little") > 100_000
+    cog, out = find("a.tif"), np.empty_like(values)
+    cog.read([0, 1, 2], {Window(0, 0, 70, 101): out})
+    assert_array_equal(out, values)
+    assert cog.packing(2) == (5, 0)
+
+
+def test_a_very_long_header_is_left_to_gdal(tmp_path, find):
+    write(tmp_path / "a.tif", history="long " * 60_000)
     assert find("a.tif") is None
 
 

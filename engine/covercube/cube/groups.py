@@ -193,10 +193,12 @@ class Group:
     ) -> Iterator[tuple[int, Window, dict[str, str], Composite]]:
         """For each step and tile: the inputs of each variable, and a task for the products that are out of date."""
         sources = {feed.name: feed.source for feed in self.feeds}
+        # Two rows at a time, so that most of a tile's neighbours come while its edge blocks are still on the shelf.
+        order = sorted(range(len(tiles)), key=lambda n: (tiles[n].row // (2 * grid.tile), tiles[n].col, tiles[n].row))
         for step in self._steps:
             scenes = self.scenes[step]
             identities = [[self._identity(scene, product) for scene in scenes] for product in self.products]
-            for tile, hits in zip(tiles, reach(scenes), strict=True):
+            for tile, hits in zip((tiles[n] for n in order), reach(scenes)[order], strict=True):
                 places, inputs, stale = np.flatnonzero(hits).tolist(), dict[str, str](), []
                 for product, each in zip(self.products, identities, strict=True):
                     key = fingerprint(" ".join(sorted(each[place] for place in places)))

@@ -1,10 +1,9 @@
-"""Tiled, compressed GeoTIFFs whose header comes first, as the archives' are, read block by block.
+"""Tiled, compressed GeoTIFFs, as the archives' are, read block by block.
 
 GDAL says once what such a file's values mean and where they lie. After that a tile's blocks take one round
 trip, where opening the file again would take three more, and they decode about a third faster.
 """
 
-import io
 import logging
 import os
 import threading
@@ -14,7 +13,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import rasterio
 import tifffile
 from numpy.typing import NDArray
 
@@ -23,38 +21,15 @@ from covercube.core.grid import Window
 from covercube.core.location import is_local
 from covercube.kernels.sampling import assemble
 from covercube.sources import ranges
-from covercube.sources.access import gdal_options
-from covercube.sources.rasters import Bands, GdalRaster
+from covercube.sources.rasters import Bands, open_file
 from covercube.sources.scene import Asset
 from covercube.sources.section import Access, Source
+from covercube.sources.tiffs import read_header
 
-_HEAD = 32_768  # enough for the index of a Landsat scene and its overviews, twice over
 _LOSSLESS = (5, 8, 32946, 50000)  # LZW, both codes for deflate, and Zstandard
 _INDEX, _POSITION = (324, 325), (33922, 34264)  # the codes of the tags for blocks, and for a tie point or a transform
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it complains of tags that are left to GDAL
-
-
-class _BeyondTheHead(BaseException):  # tifffile logs any Exception in a header, and carries on
-    pass
-
-
-class _Head(io.BytesIO):
-    def read(self, size: int | None = -1, /) -> bytes:
-        self._check(size or 0)
-        return super().read(size)
-
-    def readinto(self, buffer: Any, /) -> int:
-        self._check(memoryview(buffer).nbytes)
-        return super().readinto(buffer)
-
-    def take(self, start: int, size: int) -> bytes:
-        self.seek(start)
-        return self.read(size)
-
-    def _check(self, size: int) -> None:
-        if self.tell() + size > _HEAD:
-            raise _BeyondTheHead
 
 
 @dataclass(frozen=True)
@@ -118,27 +93,18 @@ def forget() -> None:
 
 @lru_cache(maxsize=4096)
 def _describe(href: str, login: Access, crs: str | None, run: str) -> Cog | None:
-    if not ranges.offered(href, login):
+    header = read_header(href, login) if ranges.offered(href, login) else None
+    if header is None or header.masked:
         return None
-    try:
-        head = bytes(ranges.fetch(href, login, [(0, _HEAD)])[0])
-        with tifffile.TiffFile(_Head(head), size=2**62) as file:
-            pages: list[Any] = list(file.pages)  # an overview or a mask that is described later in the file raises here
-            page, masked = pages[0], any(each.is_mask for each in pages)
-            tags = {tag.code: _Head(head).take(tag.valueoffset, tag.valuebytecount) for tag in page.tags}
-    except ranges.StatusError:
-        raise
-    except (_BeyondTheHead, OSError, ValueError):
-        return None
-    plain = (
-        file.byteorder == "<" and page.predictor < 3 and page.dtype and page.bitspersample == 8 * page.dtype.itemsize
-    )
-    if masked or not (plain and page.is_tiled and page.compression in _LOSSLESS and all(page.databytecounts)):
+    page, tags = header.image, header.tags
+    plain = header.little_endian and page.predictor < 3 and page.dtype and page.bitspersample == 8 * page.dtype.itemsize
+    if not (plain and page.is_tiled and page.compression in _LOSSLESS and all(page.databytecounts)):
         return None
     if is_local(href) and (tags.keys().isdisjoint(_POSITION) or _has_sidecar(href)):
-        bands = _interpret(href, href, crs)
+        bands = _interpret(href, None, login, crs)
     else:
-        bands = _interpret_once(_Tags(tuple(tag for tag in tags.items() if tag[0] not in _INDEX), href, head), crs)
+        meaning = tuple(tag for tag in tags.items() if tag[0] not in _INDEX)
+        bands = _interpret_once(_Tags(meaning, href, header.head), login, crs)
     if bands is None or page.dtype != bands.dtype(0):
         return None
     block, (rows, cols) = (page.tilelength, page.tilewidth), bands.lattice.shape
@@ -161,16 +127,15 @@ class _Tags:
 
     values: tuple[tuple[int, bytes], ...]
     href: str = field(compare=False)
-    head: bytes = field(compare=False)
+    head: bytes | None = field(compare=False)
 
 
 @lru_cache(maxsize=256)
-def _interpret_once(tags: _Tags, crs: str | None) -> Bands | None:
-    return _interpret(io.BytesIO(tags.head), tags.href, crs)
+def _interpret_once(tags: _Tags, login: Access, crs: str | None) -> Bands | None:
+    return _interpret(tags.href, tags.head, login, crs)
 
 
-def _interpret(file: str | io.BytesIO, href: str, crs: str | None) -> Bands | None:
+def _interpret(href: str, head: bytes | None, login: Access, crs: str | None) -> Bands | None:
     """What GDAL makes of a header, or None if it finds a mask."""
-    with rasterio.Env(**gdal_options("", Access())), rasterio.open(file) as dataset:
-        raster = GdalRaster.of(dataset, href, crs)
+    with open_file(href, login, crs, head) as raster:
         return None if raster.masked else replace(raster, dataset=None)

@@ -79,7 +79,7 @@ def _common(raster: Any) -> Header:
 def _raster(href: str, source: Source) -> Header:
     from covercube.sources.rasters import open_file
 
-    with open_file(href, source) as raster:
+    with open_file(href, source.access, source.crs) as raster:
         dataset = raster.dataset
         simulated = "simulated" in {key.lower() for key in dataset.tags()}
         return {**_common(raster), "units": dataset.units, "names": dataset.descriptions, "simulated": simulated}

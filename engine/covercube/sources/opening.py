@@ -19,5 +19,5 @@ def open_asset(asset: Asset, source: Source, run: str) -> Iterator[Raster]:
     elif cog := cogs.find(asset, source, run):
         yield cog
     else:
-        with open_file(asset.href, source) as raster:
+        with open_file(asset.href, source.access, source.crs) as raster:
             yield raster

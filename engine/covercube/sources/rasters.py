@@ -1,5 +1,6 @@
 """What the reader needs of a raster, and the one that GDAL gives."""
 
+import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from covercube.core.grid import Window
 from covercube.core.projection import short_name
 from covercube.sources.access import gdal_options, s3_keys, signed
 from covercube.sources.scene import Lattice
-from covercube.sources.section import Source
+from covercube.sources.section import Access
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # `of` raises a better message
 
@@ -119,7 +120,8 @@ class _Keys(DummySession):  # type: ignore[misc]
 
 
 @contextmanager
-def open_file(href: str, source: Source) -> Iterator[GdalRaster]:
-    settings = rasterio.Env(session=_Keys(s3_keys(source.access)), **gdal_options(href, source.access))
-    with settings, rasterio.open(signed(href, source.access)) as dataset:
-        yield GdalRaster.of(dataset, href, source.crs)
+def open_file(href: str, login: Access, crs: str | None, head: bytes | None = None) -> Iterator[GdalRaster]:
+    """Given the file's `head`, only that is opened, so no pixels can be read."""
+    settings = rasterio.Env(session=_Keys(s3_keys(login)), **gdal_options("" if head else href, login))
+    with settings, rasterio.open(io.BytesIO(head) if head else signed(href, login)) as dataset:
+        yield GdalRaster.of(dataset, href, crs)
