@@ -6,17 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
-
-from pyproj import Transformer
 
 from covercube.access.legends import legend_of
 from covercube.access.stores import published
 from covercube.core.grid import Grid
 from covercube.core.location import Location
-from covercube.core.projection import LONLAT, parse_crs
+from covercube.core.projection import LONLAT, parse_crs, route
 from covercube.store import Published, Variable
 
 Document = dict[str, Any]
@@ -184,13 +181,8 @@ def _instant(day: date) -> str:
     return f"{day}T00:00:00Z"
 
 
-@lru_cache(maxsize=8)
-def _to_degrees(crs: str) -> Transformer:
-    return Transformer.from_crs(parse_crs(crs), LONLAT, always_xy=True)
-
-
 def _bbox(grid: Grid) -> list[float]:
     """West is greater than east where the grid crosses the antimeridian."""
-    west, south, east, north = _to_degrees(grid.crs).transform_bounds(*grid.geobox.boundingbox)
+    west, south, east, north = route(grid.crs, LONLAT).transform_bounds(*grid.geobox.boundingbox)
     west, east = (-180, 180) if east - west >= 360 else ((west + 180) % 360 - 180, 180 - (180 - east) % 360)
     return [round(edge, 7) for edge in (west, max(south, -90), east, min(north, 90))]

@@ -45,7 +45,7 @@ def same_crs(one: str, other: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _route(source: str, target: str) -> Transformer:
+def route(source: str, target: str) -> Transformer:
     try:
         return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
     except ProjError:
@@ -55,7 +55,7 @@ def _route(source: str, target: str) -> Transformer:
 
 def _transform(source: str, target: str, x: Any, y: Any) -> Any:
     # pyproj searches for a route again in each thread that uses it, at up to a tenth of a second a time.
-    return shared_pool("projection", 1).submit(lambda: _route(source, target).transform(x, y)).result()
+    return shared_pool("projection", 1).submit(lambda: route(source, target).transform(x, y)).result()
 
 
 def carry(x: NDArray[Any], y: NDArray[Any], source: str, target: str) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -20,7 +20,7 @@ from covercube.sources.shelf import shelf
 from covercube.store import Draft, Layout, Piece, Published, Variable
 
 
-def run(job: Job, cube: Cube, foresee: Callable[[Layout], None] = lambda _: None) -> Outcome:
+def run(job: Job, cube: Cube, foresee: Callable[[Layout], None]) -> Outcome:
     """Composite each layer's scenes period by period, derive the other layers from those, and publish.
 
     `foresee` lets the later stages refuse the cube before any of it is made.

@@ -17,9 +17,7 @@ from covercube.store import Draft, Layout, Piece, Published
 Row = dict[str, Any]
 
 
-def survey(
-    cube: Cube, output: Location, overwrite: bool, foresee: Callable[[Layout], None] = lambda _: None
-) -> Outcome:
+def survey(cube: Cube, output: Location, overwrite: bool, foresee: Callable[[Layout], None]) -> Outcome:
     """`computed` is the number of tile tasks that a run would need, at most. Nothing is written."""
     plan = make_plan(cube, output, overwrite)
     foresee(plan.layout)

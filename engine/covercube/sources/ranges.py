@@ -48,7 +48,8 @@ def _local(path: str, spans: Sequence[Sequence[int]]) -> list[Any]:
     with open(path, "rb", buffering=0) as file:
         for run in runs:
             first = run[0][0]
-            data = memoryview(os.pread(file.fileno(), sum(run[-1]) - first, first))
+            file.seek(first)
+            data = memoryview(file.read(sum(run[-1]) - first))
             buffers += [data[start - first : start - first + length] for start, length in run]
     return buffers
 

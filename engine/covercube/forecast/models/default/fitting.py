@@ -130,9 +130,8 @@ def _fit_blend(cases: _Cases, lead: int, damping: float) -> Floats:
     prior[[feature.BLEND.index("anomaly"), feature.BLEND.index("mixture")]] = damping / (4 if lead else 2), 1 / 2
     periods, pull = len(np.unique(cases.issue[known])), np.full_like(prior, _LATER_PULL if lead else 1)
     pull[[feature.BLEND.index(name) for name in _SLOW_TERMS]] = _SLOW_PULL
-    pull *= (
-        2 + 150 / periods
-    ) / periods  # the prior counts as 17 periods beside a record of 10, and 5 beside one of 50
+    # The prior counts as 17 periods beside a record of 10, and 5 beside one of 50.
+    pull *= (2 + 150 / periods) / periods
     return np.stack([least_absolute(terms[:, fold != k], outcome[fold != k], prior, pull) for k in range(MEMBERS)])
 
 
